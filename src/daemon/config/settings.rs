@@ -1,0 +1,127 @@
+//! The settings, checked and with every default filled in.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use chrono_tz::Tz;
+
+use super::IdPattern;
+use crate::model::{GroupSpec, IdSet, Millis, Secret, TimeFormat};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OriginConfig {
+    pub name: String,
+    pub backend: Backend,
+    /// The URL without credentials or parameters. Safe to show, and the key of the budget.
+    pub address: String,
+    /// The URL as written.
+    pub url: Secret,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    pub timeout: Duration,
+    pub concurrency: usize,
+    pub max_requests_per_second: f64,
+    pub timezone: Option<Tz>,
+    pub headers: Vec<(String, Secret)>,
+    /// More certificate authorities to trust, as PEM.
+    pub ca: Option<Vec<u8>>,
+    /// The largest HTTP reply, in bytes.
+    pub max_body: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Postgres,
+    MySql,
+    /// With the path of the database file.
+    Sqlite(PathBuf),
+    Http,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GroupConfig {
+    pub name: String,
+    pub spec: Arc<GroupSpec>,
+    /// `None` in `mode: extend`.
+    pub source: Option<Source>,
+    pub id_pattern: IdPattern,
+    /// The inline ids. A single-key group has the one id `""`.
+    pub ids: Arc<IdSet>,
+    pub lists: Vec<ListConfig>,
+}
+
+/// How a group's values are loaded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub origin: Arc<OriginConfig>,
+    pub request: Request,
+    pub id_column: String,
+    pub value: Shape,
+    pub batch_size: usize,
+    /// The value goes into an envelope, so it must be JSON.
+    pub enveloped: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    Sql(SqlRequest),
+    Http(HttpRequest),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SqlRequest {
+    /// Has `{ids}`, unless the group is a single key.
+    pub query: String,
+    pub time_format: TimeFormat,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HttpRequest {
+    /// Has `{id}` or `{ids}`, unless the group is a single key.
+    pub path: String,
+    /// A JSON pointer. Empty for the whole reply.
+    pub select: String,
+    /// JSON pointers and their values, all of which must hold.
+    pub expect: Vec<(String, serde_json::Value)>,
+    /// JSON pointers and their values which, if all hold, say that there is no such id.
+    pub not_found: Vec<(String, serde_json::Value)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Row,
+    Rows,
+    Column(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListConfig {
+    /// Names the list in messages and metrics. Unique in its group, with no secret in it.
+    pub label: String,
+    pub source: ListSource,
+    pub column: Option<String>,
+    pub sheet: Option<String>,
+    /// How often the source is read.
+    pub every: Duration,
+    pub from: Option<Millis>,
+    pub until: Option<Millis>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ListSource {
+    File(PathBuf),
+    Nacos(NacosSource),
+    Http(Secret),
+    Sql { origin: Arc<OriginConfig>, query: String },
+    Redis { key: String, top: Option<usize> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NacosSource {
+    /// One base URL for each server.
+    pub urls: Vec<String>,
+    pub data_id: String,
+    pub group: String,
+    pub namespace: Option<String>,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+}

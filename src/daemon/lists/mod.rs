@@ -1,0 +1,1 @@
+//! Where a group's ids come from.

@@ -1,0 +1,5 @@
+//! The service and its command line. Not a library interface: anything here may change.
+
+pub mod config;
+pub mod lists;
+pub mod origin;

@@ -1,0 +1,31 @@
+//! How a request to an origin fails.
+
+use std::time::Duration;
+
+/// The kind of failure, which decides who backs off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// No connection, or no login: every group on this origin is affected.
+    Unreachable,
+    /// The origin asked for fewer requests, perhaps saying for how long.
+    Throttled(Option<Duration>),
+    Timeout,
+    /// One id or row may be the cause, so a smaller batch may work.
+    Data,
+    /// Any other error or unusable reply.
+    Rejected,
+}
+
+/// A whole request failed. The message holds no secret and no cached value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct OriginError {
+    pub fault: Fault,
+    pub message: String,
+}
+
+impl OriginError {
+    pub fn new(fault: Fault, message: impl Into<String>) -> Self {
+        Self { fault, message: message.into() }
+    }
+}

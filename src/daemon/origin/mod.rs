@@ -1,0 +1,5 @@
+//! Where values come from.
+
+mod error;
+
+pub use error::{Fault, OriginError};

@@ -1,0 +1,74 @@
+//! The vocabulary that every other module shares. No I/O.
+
+mod ids;
+mod key;
+mod observed;
+mod record;
+mod secret;
+mod spec;
+
+pub use ids::{IdSet, IdSetBuilder};
+pub use key::KeyTemplate;
+pub use observed::{Content, Expiry, Observed};
+pub use record::{Held, Record, digest};
+pub use secret::Secret;
+pub use spec::{
+    AppLock, CustomEnvelope, Format, GroupSpec, LockKind, Mode, TimeFormat, Timing, TimingError, TimingOptions,
+};
+
+/// Milliseconds: a span, or an instant since the Unix epoch on Redis's clock.
+pub type Millis = i64;
+
+/// Later than any real instant, and small enough to add to and to store in six bytes.
+pub const NEVER: Millis = 1 << 46;
+
+/// A span as a [`std::time::Duration`]. A negative one is empty.
+pub fn duration(span: Millis) -> std::time::Duration {
+    std::time::Duration::from_millis(span.max(0).unsigned_abs())
+}
+
+/// A [`std::time::Duration`] as a span.
+pub fn millis(span: std::time::Duration) -> Millis {
+    Millis::try_from(span.as_millis()).map_or(NEVER, |span| span.min(NEVER))
+}
+
+/// What an origin said about one id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Loaded {
+    /// The bytes to cache. For an envelope they are valid JSON.
+    Found(Vec<u8>),
+    /// The origin answered, and has no such id.
+    NotFound,
+    /// This id could not be loaded. The reason holds no secret and no cached value.
+    Failed(String),
+}
+
+/// What a reader of a key would find.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Fresh,
+    Stale,
+    Missing,
+    NotFound,
+    Foreign,
+}
+
+impl State {
+    pub const ALL: [Self; 5] = [Self::Fresh, Self::Stale, Self::Missing, Self::NotFound, Self::Foreign];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Fresh => "fresh",
+            Self::Stale => "stale",
+            Self::Missing => "missing",
+            Self::NotFound => "not_found",
+            Self::Foreign => "foreign",
+        }
+    }
+
+    /// Fresh, or known not to exist.
+    pub fn is_warm(self) -> bool {
+        matches!(self, Self::Fresh | Self::NotFound)
+    }
+}

@@ -1,0 +1,12 @@
+//! Real servers on loopback, and the binary under test. Shared by the tests and the benchmarks.
+
+// Each program that includes this module uses a part of it.
+#![allow(dead_code, unused_imports)]
+
+mod process;
+mod redis_server;
+mod service;
+
+pub use process::*;
+pub use redis_server::*;
+pub use service::*;

@@ -1,0 +1,34 @@
+.PHONY: demo test lint bench chaos test-servers
+
+# A private Redis, a sample shop and a live view.
+demo:
+	@scripts/setup.sh demo
+	cargo run -- demo
+
+# Every test, against real servers on loopback. ONLY=name picks some.
+test:
+	@scripts/setup.sh test
+	cargo test $(ONLY)
+
+lint:
+	@scripts/setup.sh lint
+	cargo fmt --check
+	cargo clippy --all-targets -- -D warnings
+	cargo clippy --lib --no-default-features -- -D warnings
+	shellcheck scripts/*.sh .ci/run
+
+# ONLY=name picks one benchmark.
+bench:
+	@scripts/setup.sh bench
+	cargo bench --bench speed -- $(ONLY)
+
+# The fault suite. SEED=n repeats a run's faults; ONLY=single, sentinel or cluster picks one topology.
+MINUTES ?= 10
+chaos:
+	@scripts/setup.sh chaos
+	CHAOS_MINUTES=$(MINUTES) CHAOS_SEED=$(SEED) CHAOS_ONLY=$(ONLY) cargo test --test suite chaos::long_run -- --ignored --nocapture
+
+# The tests again, on other versions of Redis, on Valkey and on MySQL. ONLY=name picks one server.
+test-servers:
+	@scripts/setup.sh test-servers
+	scripts/test-servers.sh $(ONLY)

@@ -1,0 +1,89 @@
+#!/bin/sh
+# Installs what one make target needs and this machine lacks, with apt or Homebrew.
+set -eu
+
+case "${1:-}" in
+demo) needs="cc redis" ;;
+bench | chaos) needs="cc redis postgres" ;;
+test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl" ;;
+lint) needs="cc shellcheck" ;;
+*)
+    echo "usage: $0 demo|test|lint|bench|chaos|test-servers" >&2
+    exit 2
+    ;;
+esac
+purpose=$1
+
+# Servers are often installed outside a user's PATH.
+for dir in /usr/sbin /usr/lib/postgresql/*/bin /opt/homebrew/opt/postgresql*/bin /usr/local/opt/postgresql*/bin; do
+    PATH=$PATH:$dir
+done
+
+has() {
+    command -v "$1" >/dev/null 2>&1
+}
+
+is_present() {
+    case $1 in
+    redis) has redis-server || { [ "$purpose" = demo ] && has valkey-server; } ;;
+    postgres) has initdb && has postgres ;;
+    mariadb) has mariadbd && has mariadb-install-db ;;
+    *) has "$1" ;;
+    esac
+}
+
+package_of() {
+    case $manager:$1 in
+    apt:cc) echo build-essential ;;
+    apt:redis) echo redis-server ;;
+    apt:mariadb) echo mariadb-server ;;
+    brew:postgres) echo postgresql@17 ;;
+    *:postgres) echo postgresql ;;
+    *:cc) echo gcc ;;
+    *) echo "$1" ;;
+    esac
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+if ! has cargo; then
+    echo "make $purpose needs Rust: see https://rustup.rs" >&2
+    exit 1
+fi
+if [ "$purpose" = lint ] && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
+    echo "Installing with rustup, for make lint: rustfmt clippy"
+    rustup component add rustfmt clippy
+fi
+
+if has apt-get && { [ "$(id -u)" = 0 ] || has sudo; }; then
+    manager=apt
+elif has brew; then
+    manager=brew
+else
+    manager=none
+fi
+
+set --
+for need in $needs; do
+    is_present "$need" || set -- "$@" "$(package_of "$need")"
+done
+[ $# -gt 0 ] || exit 0
+
+case $manager in
+apt)
+    echo "Installing with apt, for make $purpose: $*"
+    echo "(apt may also start a server that it installs. keepwarm starts its own, so you can disable those.)"
+    as_root apt-get update -qq || echo "apt-get update failed; trying with the package lists at hand" >&2
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+    ;;
+brew)
+    echo "Installing with Homebrew, for make $purpose: $*"
+    brew install "$@"
+    ;;
+none)
+    echo "make $purpose needs these packages; install them and run it again: $*" >&2
+    exit 1
+    ;;
+esac

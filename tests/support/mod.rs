@@ -3,12 +3,22 @@
 // Each program that includes this module uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+mod client;
+mod cluster;
 mod database;
 mod process;
+mod proxy;
 mod redis_server;
+mod sentinel;
 mod service;
+mod tls;
 
+pub use client::*;
+pub use cluster::*;
 pub use database::*;
 pub use process::*;
+pub use proxy::*;
 pub use redis_server::*;
+pub use sentinel::*;
 pub use service::*;
+pub use tls::*;

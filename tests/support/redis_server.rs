@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use redis::FromRedisValue;
+use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use super::{Process, free_port, wait_until};
+use super::{Client, Process, free_port, wait_until};
 
 pub struct Redis {
     pub port: u16,
@@ -25,7 +25,21 @@ impl Redis {
 
     /// With more command-line options, such as `["--maxmemory", "8mb"]`.
     pub fn start_with(args: &[&str]) -> Self {
-        let (port, dir) = (free_port(), TempDir::new().unwrap());
+        Self::start_on(free_port(), args)
+    }
+
+    pub fn start_on(port: u16, args: &[&str]) -> Self {
+        Self::start_in(TempDir::new().unwrap(), port, &[args, &["--save", ""]].concat())
+    }
+
+    /// A Sentinel with these lines in its file.
+    pub fn sentinel(config: &str) -> Self {
+        let dir = TempDir::new().unwrap();
+        std::fs::write(dir.path().join("sentinel.conf"), config).unwrap();
+        Self::start_in(dir, free_port(), &["sentinel.conf", "--sentinel"])
+    }
+
+    fn start_in(dir: TempDir, port: u16, args: &[&str]) -> Self {
         let args: Vec<String> = args.iter().map(|&arg| arg.into()).collect();
         Self { process: launch(port, &dir, &args), port, dir, args }
     }
@@ -51,7 +65,41 @@ impl Redis {
     /// Runs one command, such as `["PTTL", key]`.
     #[track_caller]
     pub fn call<T: FromRedisValue>(&self, words: &[&str]) -> T {
-        redis::cmd(words[0]).arg(&words[1..]).query(&mut self.connect()).unwrap()
+        self.try_call(words).unwrap()
+    }
+
+    pub fn try_call<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut redis::Client::open(self.url())?.get_connection()?)
+    }
+
+    /// The `redis:` line of a hotkeys.yaml.
+    pub fn config(&self) -> String {
+        format!("redis: {{url: {:?}}}", self.url())
+    }
+
+    pub fn client(&self) -> Client {
+        Client::single(self.port)
+    }
+
+    /// A section of `INFO`, or nothing if the server is down.
+    pub fn info(&self, section: &str) -> String {
+        self.try_call(&["INFO", section]).unwrap_or_default()
+    }
+
+    /// A number from `INFO`, such as `evicted_keys`.
+    #[track_caller]
+    pub fn stat(&self, name: &str) -> f64 {
+        let info = self.info("all");
+        info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap().parse().unwrap()
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.info("replication").contains("role:master")
+    }
+
+    /// It is a replica, and has caught up.
+    pub fn is_in_sync(&self) -> bool {
+        self.info("replication").contains("master_link_status:up")
     }
 
     pub fn get(&self, key: &str) -> Option<String> {
@@ -61,7 +109,7 @@ impl Redis {
 
 fn launch(port: u16, dir: &TempDir, args: &[String]) -> Process {
     let mut command = Command::new(redis_program());
-    command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]).args(args);
+    command.args(args).args(["--bind", "127.0.0.1", "--port", &port.to_string()]);
     let process = Process::spawn(command.current_dir(dir), &dir.path().join("redis.log"));
     wait_until("Redis to listen", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
     process

@@ -1,0 +1,54 @@
+//! A private certificate authority, and a Redis that speaks TLS.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Redis, free_port};
+
+/// `ca.crt`, and signed by it `server.crt` (for 127.0.0.1) and `client.crt`. Each has a `.key`.
+pub struct Certificates {
+    dir: TempDir,
+}
+
+impl Certificates {
+    pub fn issue() -> Self {
+        let dir = TempDir::new().unwrap();
+        let openssl = |args: String| {
+            let output = Command::new("openssl").args(args.split(' ')).current_dir(&dir).output();
+            let output = output.expect("cannot start openssl; `make test` installs it");
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        };
+        let extensions = "[req]\ndistinguished_name=name\n[name]\n\
+                          [ca]\nbasicConstraints=critical,CA:TRUE\nkeyUsage=keyCertSign\n\
+                          [leaf]\nbasicConstraints=CA:FALSE\nsubjectAltName=IP:127.0.0.1\n";
+        std::fs::write(dir.path().join("ext"), extensions).unwrap();
+        for name in ["ca", "server", "client"] {
+            openssl(format!("ecparam -genkey -name prime256v1 -noout -out {name}.key"));
+            openssl(format!("req -new -config ext -subj /CN={name} -key {name}.key -out {name}.csr"));
+            let signer = match name {
+                "ca" => "-extensions ca -signkey ca.key",
+                _ => "-extensions leaf -CA ca.crt -CAkey ca.key -CAcreateserial",
+            };
+            openssl(format!("x509 -req -sha256 -days 2 -extfile ext {signer} -in {name}.csr -out {name}.crt"));
+        }
+        Self { dir }
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.dir.path().join(name).display().to_string()
+    }
+
+    /// A Redis and its `rediss://` URL. Its plain port stays open, for the test's own commands.
+    pub fn redis(&self, wants_client_certificate: bool) -> (Redis, String) {
+        let port = free_port().to_string();
+        let options = [
+            ["--tls-port", &port],
+            ["--tls-cert-file", &self.path("server.crt")],
+            ["--tls-key-file", &self.path("server.key")],
+            ["--tls-ca-cert-file", &self.path("ca.crt")],
+            ["--tls-auth-clients", if wants_client_certificate { "yes" } else { "no" }],
+        ];
+        (Redis::start_with(options.as_flattened()), format!("rediss://127.0.0.1:{port}"))
+    }
+}

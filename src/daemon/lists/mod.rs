@@ -1,1 +1,4 @@
 //! Where a group's ids come from.
+
+pub mod document;
+pub mod listing;

@@ -1,0 +1,66 @@
+//! Ids one per line, or separated by commas.
+
+use super::{bare, lines, table::add_headerless};
+use crate::daemon::lists::listing::{Collector, Listing};
+
+const COMMAS: [char; 2] = [',', '，'];
+/// These separate ids too, unless `id_pattern` lets an id contain them.
+const OTHER_SEPARATORS: [char; 2] = [';', '\t'];
+
+pub fn parse(text: &str, mut ids: Collector) -> Result<Listing, String> {
+    if is_table(text, &ids) {
+        return Err(
+            "looks like a table; set `column` to the header of its id column, or put one id on each line".into()
+        );
+    }
+    for (index, line) in lines(text).enumerate() {
+        let place = || format!("line {}", index + 1);
+        let line = without_comment(line, &ids);
+        if is_rounded_with_comma(line) {
+            ids.add(bare(line), place)?;
+            continue;
+        }
+        for piece in line.split(COMMAS) {
+            let whole = !piece.contains(OTHER_SEPARATORS) || ids.is_id(bare(piece));
+            for entry in piece.split(|c| !whole && OTHER_SEPARATORS.contains(&c)).map(bare) {
+                if !entry.is_empty() {
+                    add_headerless(&mut ids, entry, place)?;
+                }
+            }
+        }
+    }
+    ids.finish()
+}
+
+fn without_comment<'a>(line: &'a str, ids: &Collector) -> &'a str {
+    let line = line.trim();
+    if !line.contains('#') {
+        return line;
+    }
+    let is_formula_error = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#DIV/0!"].contains(&line);
+    if is_formula_error || (!line.starts_with("# ") && ids.is_id(line)) {
+        return line;
+    }
+    let comment = line.match_indices('#').find(|&(at, _)| at == 0 || line[..at].ends_with([' ', '\t']));
+    comment.map_or(line, |(at, _)| &line[..at])
+}
+
+/// `1,23457E+18`, which must not be read as the id `1` and one more.
+fn is_rounded_with_comma(line: &str) -> bool {
+    line.as_bytes().get(1) == Some(&b',') && line.contains("E+") && line.replacen(',', ".", 1).parse::<f64>().is_ok()
+}
+
+/// Whether the first two lines with several cells are as wide as each other, and mix words with
+/// numbers. Read as a list, such a file would make ids of its names and prices.
+fn is_table(text: &str, ids: &Collector) -> bool {
+    let separator = |c| COMMAS.contains(&c) || OTHER_SEPARATORS.contains(&c);
+    let mut rows = lines(text)
+        .map(|line| without_comment(line, ids))
+        .filter(|line| line.trim_end_matches(separator).contains(separator) && !ids.is_id(line));
+    let (Some(first), Some(second)) = (rows.next(), rows.next()) else { return false };
+    let has_digit = |cell: &str| cell.contains(|c: char| c.is_ascii_digit());
+    let cells = || first.split(separator).chain(second.split(separator)).filter(|cell| !bare(cell).is_empty());
+    first.matches(separator).count() == second.matches(separator).count()
+        && cells().any(has_digit)
+        && !cells().all(has_digit)
+}

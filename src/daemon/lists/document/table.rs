@@ -1,0 +1,81 @@
+//! What text tables and workbooks share: finding the id column, and reading down it.
+
+use super::bare;
+use crate::daemon::lists::listing::{Collector, Listing, SAVE_AS_UTF8, quoted, some_of};
+
+/// The header is looked for in this many rows.
+pub const HEADER_ROWS: usize = 100;
+
+/// A row near the top: where it is, and its cells that are not blank, by column.
+pub struct TopRow<At> {
+    pub at: At,
+    pub cells: Vec<(usize, String)>,
+}
+
+/// Whether a header cell or a sheet's name is the one asked for, whatever its case and spacing.
+pub fn same_name(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        bare(name).chars().filter(|c| !c.is_whitespace() && *c != '_').flat_map(char::to_lowercase)
+    }
+    letters(a).eq(letters(b))
+}
+
+impl<At> TopRow<At> {
+    fn columns_named(&self, name: &str) -> impl Iterator<Item = usize> {
+        self.cells.iter().filter(move |(_, cell)| same_name(cell, name)).map(|&(column, _)| column)
+    }
+
+    /// The one column called `name`.
+    pub fn column(&self, name: &str) -> Result<usize, String> {
+        match self.columns_named(name).collect::<Vec<_>>()[..] {
+            [column] => Ok(column),
+            _ => Err(format!("has more than one column called {}; rename the others", quoted(name))),
+        }
+    }
+}
+
+/// The first of the widest rows. A title is narrower than the header, even if it has the same word.
+fn widest<'a, At>(rows: impl Iterator<Item = &'a TopRow<At>>) -> Option<&'a TopRow<At>> {
+    rows.min_by_key(|row| std::cmp::Reverse(row.cells.len()))
+}
+
+pub fn find_header<'a, At>(rows: &'a [TopRow<At>], name: &str) -> Option<&'a TopRow<At>> {
+    widest(rows.iter().filter(|row| row.columns_named(name).next().is_some()))
+}
+
+pub fn no_such_column<At>(rows: &[TopRow<At>], name: &str) -> String {
+    let cells: Vec<&str> = widest(rows.iter()).iter().flat_map(|row| &row.cells).map(|(_, cell)| &**cell).collect();
+    let missing = format!("has no column {} in its first {HEADER_ROWS} rows", quoted(name));
+    if !name.is_ascii() && cells.iter().any(|cell| cell.contains(char::REPLACEMENT_CHARACTER)) {
+        format!("{missing}, and is not UTF-8 text; {SAVE_AS_UTF8}")
+    } else {
+        format!("{missing}; set `column` to one of its headers, which seem to be {}", some_of(&cells))
+    }
+}
+
+/// Takes the cell of the id column in a row below the header.
+pub fn add_cell(ids: &mut Collector, cell: &str, name: &str, place: impl FnOnce() -> String) -> Result<(), String> {
+    let cell = bare(cell);
+    // Exports that were joined together repeat their header.
+    if cell.is_empty() || same_name(cell, name) { Ok(()) } else { ids.add(cell, place) }
+}
+
+/// A table with rows and no ids has lost its column, which is not the same as an empty list.
+pub fn finish(ids: Collector, name: &str, has_rows: bool) -> Result<Listing, String> {
+    if has_rows && ids.entries() == 0 {
+        return Err(format!("has rows, but column {} is empty in all of them; fill it, or delete them", quoted(name)));
+    }
+    ids.finish()
+}
+
+/// Takes an entry of a list with no `column`, where a header would otherwise pass for an id.
+pub fn add_headerless(ids: &mut Collector, entry: &str, place: impl FnOnce() -> String) -> Result<(), String> {
+    let is_header = || {
+        let last_word = entry.rsplit([' ', '_']).next().unwrap_or(entry);
+        ["id", "ids", "sku", "skus"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
+    };
+    if ids.entries() == 0 && is_header() {
+        return ids.reject(entry, "looks like a header; set `column` to it, or delete it", place);
+    }
+    ids.add(entry, place)
+}

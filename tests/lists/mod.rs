@@ -1,0 +1,33 @@
+//! Lists, through the library: documents, sources and windows.
+
+mod documents;
+mod workbooks;
+
+use keepwarm::daemon::{
+    config::IdPattern,
+    lists::{
+        document::{self, Selection},
+        listing::Listing,
+    },
+};
+
+fn parse(bytes: impl AsRef<[u8]>, column: Option<&str>, sheet: Option<&str>) -> Result<Listing, String> {
+    document::parse(bytes.as_ref(), Selection { group: "product", column, sheet, pattern: &IdPattern::default() })
+}
+
+/// The ids, joined by spaces, of a list that has no bad ones.
+#[track_caller]
+fn clean(parsed: Result<Listing, String>) -> String {
+    let listing = parsed.unwrap();
+    assert_eq!(listing.bad_id_samples, [""; 0]);
+    joined(&listing.ids)
+}
+
+fn joined(ids: &keepwarm::model::IdSet) -> String {
+    ids.iter().collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+fn assert_says(message: &str, words: &str) {
+    assert!(message.contains(words), "{message:?} does not say {words:?}");
+}

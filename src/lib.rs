@@ -2,6 +2,9 @@
 
 pub mod format;
 pub mod model;
+pub mod policy;
+pub mod refresh;
+pub mod store;
 
 #[cfg(feature = "daemon")]
 #[doc(hidden)]

@@ -43,6 +43,19 @@ pub enum Loaded {
     Failed(String),
 }
 
+/// The instants, on either side of some moment, at which an origin's answers change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cutovers {
+    /// At or before the moment, or 0.
+    pub last: Millis,
+    /// After the moment, or [`NEVER`].
+    pub next: Millis,
+}
+
+impl Cutovers {
+    pub const NONE: Self = Self { last: 0, next: NEVER };
+}
+
 /// What a reader of a key would find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]

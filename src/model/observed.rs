@@ -44,7 +44,4 @@ pub struct Observed {
     pub content: Content,
     pub expiry: Expiry,
     pub record: Option<Record>,
-    /// The token of the last lock that was taken and not committed. It holds only while its
-    /// lease does.
-    pub lock: Option<u64>,
 }

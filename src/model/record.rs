@@ -25,6 +25,8 @@ pub struct Record {
     pub loaded_at: Millis,
     pub due_at: Millis,
     pub fresh_until: Millis,
+    /// The Redis expiry that went with the write.
+    pub expires_at: Millis,
     /// [`digest`] of the key's bytes.
     pub digest: u64,
     /// The fingerprint of the group's settings.
@@ -40,11 +42,11 @@ pub fn digest(bytes: Option<&[u8]>) -> u64 {
 }
 
 impl Record {
-    pub const SIZE: usize = 38;
+    pub const SIZE: usize = 44;
 
     /// Big-endian, in field order, with six bytes to an instant. The scripts read only the first.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        for instant in [self.keep_until, self.loaded_at, self.due_at, self.fresh_until] {
+        for instant in [self.keep_until, self.loaded_at, self.due_at, self.fresh_until, self.expires_at] {
             out.extend_from_slice(&instant.to_be_bytes()[2..]);
         }
         out.extend_from_slice(&self.digest.to_be_bytes());
@@ -61,10 +63,11 @@ impl Record {
             loaded_at: instant(1),
             due_at: instant(2),
             fresh_until: instant(3),
-            digest: u64::from_be_bytes(*bytes[24..].first_chunk()?),
-            settings: u32::from_be_bytes(*bytes[32..].first_chunk()?),
-            held: kinds.into_iter().find(|&kind| kind as u8 == bytes[36])?,
-            unconfirmed: bytes[37] != 0,
+            expires_at: instant(4),
+            digest: u64::from_be_bytes(*bytes[30..].first_chunk()?),
+            settings: u32::from_be_bytes(*bytes[38..].first_chunk()?),
+            held: kinds.into_iter().find(|&kind| kind as u8 == bytes[42])?,
+            unconfirmed: bytes[43] != 0,
         })
     }
 }
@@ -80,6 +83,7 @@ mod tests {
             loaded_at: 0x01A2_0000_0002,
             due_at: 3,
             fresh_until: 4,
+            expires_at: 5,
             digest: digest(Some(b"")),
             settings: 6,
             held: Held::NullMarker,
@@ -88,7 +92,7 @@ mod tests {
         let mut bytes = Vec::new();
         record.encode(&mut bytes);
         let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-        assert_eq!(hex, "40000000000001a2000000020000000000030000000000042d06800538d394c2000000060201");
+        assert_eq!(hex, "40000000000001a2000000020000000000030000000000040000000000052d06800538d394c2000000060201");
         assert_eq!(Record::decode(&bytes), Some(record));
         assert_eq!(Record::decode(&bytes[1..]), None);
     }

@@ -1,0 +1,68 @@
+//! What replicas share beside the keys: pauses, budgets and the server's memory.
+
+use std::time::Duration;
+
+use redis::Value;
+
+use super::{Store, StoreError, scripts};
+use crate::model::{KeyTemplate, duration};
+
+/// Summed over all primaries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Memory {
+    pub used: u64,
+    /// 0 for no limit.
+    pub limit: u64,
+    /// How many keys have been evicted since the servers started.
+    pub evicted: u64,
+}
+
+fn pause_key(template: &KeyTemplate) -> String {
+    format!("keepwarm:pause:{}", template.as_str())
+}
+
+impl Store {
+    pub async fn is_paused(&self, template: &KeyTemplate) -> Result<bool, StoreError> {
+        self.query(redis::cmd("EXISTS").arg(pause_key(template))).await
+    }
+
+    pub async fn set_paused(&self, template: &KeyTemplate, paused: bool) -> Result<(), StoreError> {
+        let key = pause_key(template);
+        self.query(&if paused {
+            redis::cmd("SET").arg(key).arg(self.now()).take()
+        } else {
+            redis::cmd("DEL").arg(key).take()
+        })
+        .await
+    }
+
+    /// Spends one request of the budget of the origin at `address`, or says how long to wait.
+    ///
+    /// The burst is half a second's worth. A flush of Redis grants a second one, and the two
+    /// together are still within one second's.
+    pub async fn spend(&self, address: &str, per_second: f64) -> Result<Option<Duration>, StoreError> {
+        let cost = 1000.0 / per_second;
+        let mut call = scripts::BUDGET.call(1);
+        call.arg(format!("keepwarm:budget:{address}")).arg(self.now()).arg(cost).arg((500.0 - cost).max(0.0));
+        let wait: i64 = self.query(&call).await?;
+        Ok((wait > 0).then(|| duration(wait)))
+    }
+
+    /// `None` if the user may not run `INFO`.
+    pub async fn memory(&self) -> Result<Option<Memory>, StoreError> {
+        let nodes = match self.query(&redis::cmd("INFO")).await {
+            Err(error) if error.is_refusal() => return Ok(None),
+            Ok(Value::Map(nodes)) => nodes.into_iter().map(|(_, info)| info).collect(),
+            reply => vec![reply?],
+        };
+        let mut memory = Memory::default();
+        for info in nodes {
+            let info: redis::InfoDict = redis::FromRedisValue::from_redis_value(info)?;
+            let add = |sum: &mut u64, field| *sum = sum.saturating_add(info.get(field).unwrap_or(0));
+            add(&mut memory.used, "used_memory");
+            add(&mut memory.limit, "maxmemory");
+            add(&mut memory.evicted, "evicted_keys");
+        }
+        Ok(Some(memory))
+    }
+}

@@ -1,0 +1,60 @@
+//! How talking to Redis fails.
+
+use std::sync::Arc;
+
+use redis::{ErrorKind, RedisError, ServerErrorKind};
+
+/// The message holds no secret and no cached value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("Redis: {message}")]
+pub struct StoreError {
+    message: Arc<str>,
+    code: Option<Arc<str>>,
+    /// A new connection may do better.
+    pub(super) redial: bool,
+}
+
+impl StoreError {
+    pub(crate) fn new(message: impl Into<Arc<str>>) -> Self {
+        Self { message: message.into(), code: None, redial: false }
+    }
+
+    pub(super) fn unexpected_reply() -> Self {
+        Self::new("a reply had an unexpected form")
+    }
+
+    /// The server is working, and said no.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.code.as_deref(), Some("NOPERM" | "ERR" | "WRONGTYPE")) && !self.redial
+    }
+
+    pub fn is_out_of_memory(&self) -> bool {
+        self.message.contains("'maxmemory'")
+    }
+
+    pub(super) fn is_missing_script(&self) -> bool {
+        self.code.as_deref() == Some("NOSCRIPT")
+    }
+}
+
+impl From<RedisError> for StoreError {
+    fn from(error: RedisError) -> Self {
+        let message = match error.kind() {
+            // These would quote the reply, which may be a cached value.
+            ErrorKind::Parse | ErrorKind::UnexpectedReturnType => Self::unexpected_reply().message,
+            _ if error.is_timeout() => "no answer in time".into(),
+            // An unknown command is quoted with its arguments.
+            _ => error.to_string().split(", with args beginning").next().unwrap_or_default().into(),
+        };
+        // Before Redis 7 a script wraps the error of a command that it ran.
+        let demoted = error.kind() == ErrorKind::Server(ServerErrorKind::ReadOnly) || message.contains("READONLY");
+        let redial = demoted || error.is_io_error() || error.is_unrecoverable_error();
+        Self { message, code: error.code().map(Into::into), redial }
+    }
+}
+
+impl From<redis::ParsingError> for StoreError {
+    fn from(_: redis::ParsingError) -> Self {
+        Self::unexpected_reply()
+    }
+}

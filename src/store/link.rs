@@ -1,0 +1,215 @@
+//! One connection that stays alive, and Redis's clock.
+
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use redis::{Cmd, FromRedisValue, Pipeline, Value};
+use tokio::sync::{Notify, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    StoreError,
+    dial::{Address, Connection, Dialer},
+    scripts,
+};
+use crate::model::Millis;
+
+const HEARTBEAT: Duration = Duration::from_millis(500);
+/// The least time between two attempts to connect.
+const REDIAL: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    Connecting,
+    /// The number changes when the connection may lead to another server, with other data.
+    Up(u64),
+    Down(StoreError),
+}
+
+pub(super) struct Session {
+    connection: Connection,
+    address: Option<Address>,
+    generation: u64,
+    /// The server has `PEXPIRETIME`, which came with Redis 7.
+    pub exact_expiry: bool,
+    broken: Notify,
+}
+
+pub(super) struct Link {
+    shared: Arc<Shared>,
+    keeper: OnceLock<AbortOnDropHandle<()>>,
+}
+
+struct Shared {
+    dialer: Dialer,
+    /// `None` while callers should wait for the attempt under way.
+    current: watch::Sender<Option<Result<Arc<Session>, StoreError>>>,
+    start: Instant,
+    /// Redis's clock at `start`, in microseconds.
+    clock_at_start: AtomicI64,
+}
+
+impl Link {
+    pub fn new(dialer: Dialer) -> Self {
+        let clock_at_start = AtomicI64::new(chrono::Utc::now().timestamp_micros());
+        let shared = Shared { dialer, current: watch::Sender::new(None), start: Instant::now(), clock_at_start };
+        Self { shared: Arc::new(shared), keeper: OnceLock::new() }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.shared.dialer, Dialer::Cluster(_))
+    }
+
+    pub fn now(&self) -> Millis {
+        (self.shared.clock_at_start.load(Relaxed) + self.shared.elapsed()) / 1000
+    }
+
+    pub fn health(&self) -> Health {
+        match &*self.shared.current.borrow() {
+            None => Health::Connecting,
+            Some(Ok(session)) => Health::Up(session.generation),
+            Some(Err(error)) => Health::Down(error.clone()),
+        }
+    }
+
+    pub async fn session(&self) -> Result<Arc<Session>, StoreError> {
+        if let Some(current) = &*self.shared.current.borrow() {
+            return current.clone();
+        }
+        self.keeper.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(self.shared.clone().keep())));
+        let mut current = self.shared.current.subscribe();
+        let settled = current.wait_for(Option::is_some).await.ok().and_then(|current| current.clone());
+        settled.unwrap_or_else(|| Err(StoreError::new("the connection is closed")))
+    }
+
+    pub async fn query(&self, command: &Cmd) -> Result<Value, StoreError> {
+        let session = self.session().await?;
+        let reply = match session.connection.command(command).await.map_err(StoreError::from) {
+            Err(error) if error.is_missing_script() => {
+                session.connection.command(&scripts::with_source(command)).await.map_err(Into::into)
+            }
+            reply => reply,
+        };
+        reply.inspect_err(|error| session.witness(error))
+    }
+}
+
+impl Session {
+    /// Runs `pipeline`, which must be safe to run twice, on the primary that has `slot`.
+    pub async fn run(&self, slot: u16, pipeline: &Pipeline) -> Result<Vec<Value>, StoreError> {
+        let replies = match self.connection.pipeline(slot, pipeline).await.map_err(StoreError::from) {
+            Err(error) if error.is_missing_script() => {
+                let mut again = Pipeline::new();
+                for command in pipeline.cmd_iter() {
+                    again.add_command(scripts::with_source(command));
+                }
+                self.connection.pipeline(slot, &again).await.map_err(Into::into)
+            }
+            replies => replies,
+        };
+        replies.inspect_err(|error| self.witness(error))
+    }
+
+    fn witness(&self, error: &StoreError) {
+        if error.redial {
+            self.broken.notify_one();
+        }
+    }
+}
+
+impl Shared {
+    fn elapsed(&self) -> i64 {
+        self.start.elapsed().as_micros() as i64
+    }
+
+    async fn keep(self: Arc<Self>) {
+        // A Cluster's other shards go on working over the old connection, with the same data.
+        let cluster = matches!(self.dialer, Dialer::Cluster(_));
+        let mut generation = 0;
+        loop {
+            let next_attempt = tokio::time::Instant::now() + REDIAL;
+            match self.open(generation).await {
+                Ok(session) => {
+                    self.current.send_replace(Some(Ok(session.clone())));
+                    tokio::select! {
+                        () = session.broken.notified() => {}
+                        () = self.heartbeat(&session) => {}
+                    }
+                    if !cluster {
+                        generation += 1;
+                        self.current.send_replace(None);
+                    }
+                }
+                Err(error) => {
+                    generation += 1;
+                    self.current.send_replace(Some(Err(error)));
+                }
+            }
+            tokio::time::sleep_until(next_attempt).await;
+        }
+    }
+
+    async fn open(&self, generation: u64) -> Result<Arc<Session>, StoreError> {
+        let (connection, address) = self.dialer.dial().await?;
+        let tag = |slot| if matches!(connection, Connection::Cluster(_)) { super::keys::tag(slot) } else { 0 };
+        let probe = |slot| redis::cmd("PEXPIRETIME").arg(format!("keepwarm:{{{}}}", tag(slot))).take();
+        let exact_expiry = on_any_node(&connection, probe).await?.is_some();
+        self.set_clock(&connection, true).await?;
+        Ok(Arc::new(Session { connection, address, generation, exact_expiry, broken: Notify::new() }))
+    }
+
+    /// Returns when the session is of no more use.
+    async fn heartbeat(&self, session: &Session) {
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            let alive = async { self.set_clock(&session.connection, false).await.map_err(drop) };
+            let in_place =
+                async { if self.dialer.has_moved(session.address.as_ref()).await { Err(()) } else { Ok(()) } };
+            if tokio::try_join!(alive, in_place).is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Keeps the estimate within what a reading proves, so that a slow reply does not set it back.
+    /// A user who may not ask the time gets this machine's.
+    async fn set_clock(&self, connection: &Connection, first: bool) -> Result<(), StoreError> {
+        let asked = self.elapsed();
+        let Some(reply) = on_any_node(connection, |_| redis::cmd("TIME")).await? else { return Ok(()) };
+        let time = micros(reply)?;
+        let (earliest, latest) = (time - self.elapsed(), time - asked);
+        let known = self.clock_at_start.load(Relaxed);
+        if first || !(earliest..=latest).contains(&known) {
+            self.clock_at_start.store(earliest, Relaxed);
+        }
+        Ok(())
+    }
+}
+
+/// The first reply of any shard that works, or `None` if it refuses the command.
+async fn on_any_node(connection: &Connection, command: impl Fn(u16) -> Cmd) -> Result<Option<Value>, StoreError> {
+    let slots: &[u16] = if matches!(connection, Connection::Cluster(_)) { &[0, 8000, 16_383] } else { &[0] };
+    let mut asks = Vec::new();
+    for &slot in slots {
+        let mut pipeline = Pipeline::new();
+        pipeline.add_command(command(slot));
+        asks.push(Box::pin(async move {
+            match connection.pipeline(slot, &pipeline).await.map_err(StoreError::from) {
+                Err(error) if error.is_refusal() => Ok(None),
+                replies => replies.map(|mut replies| replies.pop()),
+            }
+        }));
+    }
+    futures_util::future::select_ok(asks).await.map(|(reply, _)| reply)
+}
+
+/// The reply to `TIME`.
+pub(super) fn micros(reply: Value) -> Result<i64, StoreError> {
+    let (seconds, micros) = <(u32, u32)>::from_redis_value(reply)?;
+    Ok(i64::from(seconds) * 1_000_000 + i64::from(micros))
+}

@@ -1,0 +1,164 @@
+//! The per-key lock. One token covers a batch, and lasts for a lease that its holder renews.
+
+use std::{
+    collections::BTreeSet,
+    fmt::Write as _,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures_util::future::join_all;
+use redis::{Cmd, Pipeline, Value};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{
+    Key, PerKey, Store, StoreError,
+    app_lock::Action,
+    keys::Part,
+    link::Session,
+    look::{flags, read_records},
+    scripts,
+};
+use crate::model::{GroupSpec, Record, duration};
+
+/// The locks of one batch. Dropping it releases them in the background.
+pub struct Lease {
+    pub(super) store: Store,
+    pub(super) spec: Arc<GroupSpec>,
+    pub(super) token: String,
+    holding: Mutex<Holding>,
+}
+
+/// What may be held. An entry is made before Redis is asked, in case the answer never comes.
+#[derive(Default)]
+pub(super) struct Holding {
+    pub lanes: BTreeSet<u16>,
+    /// The ids whose app lock was asked for.
+    pub app_ids: Vec<String>,
+}
+
+impl Store {
+    /// A lease with a new token and no keys yet.
+    pub fn lease(&self, spec: &Arc<GroupSpec>) -> Lease {
+        let token = uuid::Uuid::new_v4().to_string();
+        Lease { store: self.clone(), spec: spec.clone(), token, holding: Mutex::default() }
+    }
+
+    /// Whether somebody holds the lock of `key`. It only reads.
+    pub async fn is_locked(&self, spec: &GroupSpec, key: &Key<'_>) -> Result<bool, StoreError> {
+        let entries: Vec<Vec<u8>> =
+            self.query(redis::cmd("HVALS").arg(self.locks_key(&spec.key, self.lane(key)))).await?;
+        let (now, hash) = (self.now().to_be_bytes(), hash(key));
+        Ok(entries.iter().filter_map(|entry| entry.split_at_checked(6)).any(|(deadline, rest)| {
+            let hashes = rest.splitn(3, |&byte| byte == 0).nth(2).unwrap_or_default();
+            deadline > &now[2..] && hashes.chunks(8).any(|held| held == hash)
+        }))
+    }
+}
+
+fn hash(key: &Key<'_>) -> [u8; 8] {
+    xxh3_64(key.id.as_bytes()).to_be_bytes()
+}
+
+/// Digits that sort as [`IdSet`](crate::model::IdSet) does. Lua compares text by the server's
+/// locale, and every locale agrees on digits.
+fn sortable(id: &str) -> String {
+    let mut digits = format!("{:010}", id.len());
+    id.bytes().take(64).for_each(|byte| _ = write!(digits, "{byte:03}"));
+    digits
+}
+
+impl Lease {
+    pub(super) fn holding(&self) -> MutexGuard<'_, Holding> {
+        self.holding.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Locks the keys that nobody else holds, and then reads their records. The answer for a key
+    /// that somebody else holds is `None`. A lease locks once.
+    pub async fn lock(&self, keys: &[&Key<'_>]) -> PerKey<Option<Option<Record>>> {
+        let (store, template) = (&self.store, &self.spec.key);
+        let ask = |part: &Part<'_, &Key<'_>>, _: &Session, pipeline: &mut Pipeline| {
+            self.holding().lanes.insert(part.lane);
+            let ids = || part.items.iter().map(|key| (key.id.len(), key.id));
+            let bound = |id: Option<(usize, &str)>| sortable(id.unwrap_or_default().1);
+            let hashes: Vec<u8> = part.items.iter().flat_map(|key| hash(key)).collect();
+            pipeline
+                .add_command(self.call(&scripts::LOCK, part.lane))
+                .arg(bound(ids().min()))
+                .arg(bound(ids().max()))
+                .arg(hashes);
+            store.ask_records(template, part, pipeline);
+        };
+        let read = |part: &Part<'_, &Key<'_>>, replies: Vec<Value>| {
+            let mut replies = replies.into_iter();
+            let busy = flags(part.items.len(), replies.next())?;
+            if !busy.contains(&false) {
+                self.holding().lanes.remove(&part.lane);
+            }
+            let records = read_records(part, &mut replies)?;
+            Ok(busy.into_iter().zip(records).map(|(busy, record)| (!busy).then_some(record)).collect())
+        };
+        store.for_each_part(keys, |_| 0, ask, read).await
+    }
+
+    fn call(&self, script: &scripts::Script, lane: u16) -> Cmd {
+        let locks = self.store.locks_key(&self.spec.key, lane);
+        script.call(1).arg(locks).arg(self.store.now()).arg(&self.token).arg(self.spec.timing.lease).take()
+    }
+
+    /// Runs `work` while renewing the lease. The renewals end with it, or with its caller.
+    pub async fn renewing<T>(&self, work: impl Future<Output = T>) -> T {
+        let watchdog = async {
+            loop {
+                tokio::time::sleep(duration(self.spec.timing.lease / 3)).await;
+                let (lanes, app_ids) = {
+                    let holding = self.holding();
+                    (holding.lanes.clone(), holding.app_ids.clone())
+                };
+                let renewals = lanes.into_iter().map(|lane| self.call(&scripts::RENEW, lane)).collect();
+                tokio::join!(self.attempt(renewals), self.app_locks(Action::Renew, &app_ids));
+            }
+        };
+        tokio::select! {
+            biased;
+            done = work => done,
+            never = watchdog => never,
+        }
+    }
+
+    /// Runs commands whose failure needs no handling: a lock that is not renewed or released
+    /// runs out, and the commit notices.
+    pub(super) async fn attempt(&self, commands: Vec<Cmd>) {
+        let mut attempts = Vec::new();
+        for command in &commands {
+            attempts.push(self.store.query::<Value>(command));
+        }
+        join_all(attempts).await;
+    }
+
+    /// Releases what is still ours.
+    pub async fn release(self) {
+        let (lanes, app_ids) = {
+            let holding = self.holding();
+            (holding.lanes.clone(), holding.app_ids.clone())
+        };
+        let release = |lane| redis::cmd("HDEL").arg(self.store.locks_key(&self.spec.key, lane)).arg(&self.token).take();
+        let releases = lanes.into_iter().map(release).collect();
+        tokio::join!(self.attempt(releases), self.release_app_locks(&app_ids));
+        *self.holding() = Holding::default();
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let holding = std::mem::take(&mut *self.holding());
+        if holding.lanes.is_empty() && holding.app_ids.is_empty() {
+            return;
+        }
+        // The heir is made inside the task: a runtime that is shutting down drops the task unrun.
+        let (store, spec, token) = (self.store.clone(), self.spec.clone(), std::mem::take(&mut self.token));
+        let release = async move { Self { store, spec, token, holding: Mutex::new(holding) }.release().await };
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.store.cleanup.spawn_on(release, &runtime);
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Reading keys and their records, with read commands only.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use redis::{FromRedisValue, Pipeline, Value};
+
+use super::{Key, PerKey, Store, StoreError, keys::Part, link};
+use crate::model::{Content, Expiry, KeyTemplate, NEVER, Observed, Record};
+
+/// How large a group's values have lately been, so that no read of them holds Redis for long.
+#[derive(Debug)]
+pub struct ValueSize(AtomicUsize);
+
+impl Default for ValueSize {
+    /// Large, until some have been seen.
+    fn default() -> Self {
+        Self(AtomicUsize::new(25_000))
+    }
+}
+
+impl ValueSize {
+    pub fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    pub fn learn(&self, sizes: impl ExactSizeIterator<Item = usize>) {
+        let count = sizes.len().max(1);
+        // It rises at once, and falls quickly only on the word of many keys.
+        let (mean, known) = (sizes.sum::<usize>() / count, self.get());
+        self.0.store(mean.max(known / count.min(8)), Relaxed);
+    }
+}
+
+/// What any key weighs in a request, beside its value.
+const KEY_WEIGHT: usize = 400;
+
+type Replies = std::vec::IntoIter<Value>;
+
+impl Store {
+    /// Reads each key and its record. The record is read first, so that a commit in between can
+    /// only make the key look like somebody else's under a record that no longer stands.
+    pub async fn look(&self, template: &KeyTemplate, keys: &[&Key<'_>], size: &ValueSize) -> PerKey<Observed> {
+        let ask = |part: &Part<'_, &Key<'_>>, session: &link::Session, pipeline: &mut Pipeline| {
+            self.ask_records(template, part, pipeline);
+            ask_all("MGET", part, pipeline);
+            ask_expiries(&part.items, session, pipeline);
+        };
+        let read = |part: &Part<'_, &Key<'_>>, replies: Vec<Value>| {
+            let mut replies = replies.into_iter();
+            let records = read_records(part, &mut replies)?;
+            let values = array(&mut replies)?;
+            size.learn(values.iter().map(|value| if let Value::BulkString(bytes) = value { bytes.len() } else { 0 }));
+            let expiries = read_expiries(part.items.len(), replies)?;
+            let seen = records.into_iter().zip(values).zip(expiries).map(|((record, value), expiry)| {
+                let content = match value {
+                    _ if expiry.at == 0 => Content::Absent,
+                    Value::BulkString(bytes) => Content::Bytes(bytes),
+                    _ => Content::OtherType(String::new()),
+                };
+                Observed { content, expiry, record }
+            });
+            Ok(seen.collect())
+        };
+        let mut seen = self.for_each_part(keys, |_| KEY_WEIGHT + size.get(), ask, read).await;
+        self.name_types(keys, &mut seen).await;
+        seen
+    }
+
+    /// The bytes of each key that is a string.
+    pub async fn values(&self, keys: &[&Key<'_>], size: &ValueSize) -> PerKey<Option<Vec<u8>>> {
+        let bytes = |value| if let Value::BulkString(bytes) = value { Some(bytes) } else { None };
+        let values = self.for_each_part(
+            keys,
+            |_| KEY_WEIGHT + size.get(),
+            |part, _, pipeline| ask_all("MGET", part, pipeline),
+            |_, replies| Ok(array(&mut replies.into_iter())?.into_iter().map(bytes).collect()),
+        );
+        values.await
+    }
+
+    /// A key that exists and has no bytes is of another type, or was written between two reads.
+    async fn name_types(&self, keys: &[&Key<'_>], seen: &mut PerKey<Observed>) {
+        let is_odd = |seen: &Result<Observed, _>| matches!(seen, Ok(Observed { content: Content::OtherType(_), .. }));
+        let odd: Vec<usize> = (0..seen.len()).filter(|&i| is_odd(&seen[i])).collect();
+        let odd_keys: Vec<&Key<'_>> = odd.iter().map(|&i| keys[i]).collect();
+        let types = self.for_each_part(
+            &odd_keys,
+            |_| KEY_WEIGHT,
+            |part, _, pipeline| part.items.iter().for_each(|key| _ = pipeline.cmd("TYPE").arg(&key.name)),
+            |_, replies| Ok(Vec::<String>::from_redis_value(Value::Array(replies))?),
+        );
+        for (index, kind) in odd.into_iter().zip(types.await) {
+            match (kind, &mut seen[index]) {
+                // It was absent when it was read. A commit that relies on that is refused.
+                (Ok(kind), Ok(seen)) if kind == "string" || kind == "none" => {
+                    (seen.content, seen.expiry) = (Content::Absent, Expiry::exactly(0));
+                }
+                (Ok(kind), Ok(seen)) => seen.content = Content::OtherType(kind),
+                (Err(error), seen) => *seen = Err(error),
+                (Ok(_), Err(_)) => {}
+            }
+        }
+    }
+
+    /// Whether each key exists. It costs one command for many keys, as long as all of them do.
+    pub async fn exist(&self, keys: &[Key<'_>]) -> PerKey<bool> {
+        let ask = |part: &Part<'_, Key<'_>>, _: &link::Session, pipeline: &mut Pipeline| {
+            ask_all("EXISTS", part, pipeline);
+        };
+        let all_there = |part: &Part<'_, Key<'_>>, replies: Vec<Value>| {
+            Ok(vec![replies == [Value::Int(part.items.len() as i64)]; part.items.len()])
+        };
+        let mut there = self.for_each_part(keys, |_| KEY_WEIGHT / 2, ask, all_there).await;
+        let doubtful: Vec<usize> = (0..keys.len()).filter(|&i| there[i] == Ok(false)).collect();
+        let doubtful_keys: Vec<&Key<'_>> = doubtful.iter().map(|&i| &keys[i]).collect();
+        let each = self.for_each_part(
+            &doubtful_keys,
+            |_| KEY_WEIGHT,
+            |part, _, pipeline| part.items.iter().for_each(|key| _ = pipeline.cmd("EXISTS").arg(&key.name)),
+            |_, replies| Ok(replies.iter().map(|reply| *reply == Value::Int(1)).collect()),
+        );
+        for (index, answer) in doubtful.into_iter().zip(each.await) {
+            there[index] = answer;
+        }
+        there
+    }
+
+    pub(super) fn ask_records(&self, template: &KeyTemplate, part: &Part<'_, &Key<'_>>, pipeline: &mut Pipeline) {
+        for (home, keys) in part.homes() {
+            pipeline.cmd("HMGET").arg(self.records_key(template, home));
+            keys.iter().for_each(|key| _ = pipeline.arg(&key.name));
+        }
+    }
+}
+
+fn ask_all<'k>(command: &str, part: &Part<'_, impl AsRef<Key<'k>>>, pipeline: &mut Pipeline) {
+    pipeline.cmd(command);
+    part.items.iter().for_each(|key| _ = pipeline.arg(&(*key).as_ref().name));
+}
+
+fn array(replies: &mut Replies) -> Result<Vec<Value>, StoreError> {
+    match replies.next() {
+        Some(Value::Array(items)) => Ok(items),
+        _ => Err(StoreError::unexpected_reply()),
+    }
+}
+
+pub(super) fn read_records(
+    part: &Part<'_, &Key<'_>>,
+    replies: &mut Replies,
+) -> Result<Vec<Option<Record>>, StoreError> {
+    let mut records = Vec::with_capacity(part.items.len());
+    for _ in part.homes() {
+        let decode = |field| if let Value::BulkString(bytes) = field { Record::decode(&bytes) } else { None };
+        records.extend(array(replies)?.into_iter().map(decode));
+    }
+    Ok(records)
+}
+
+fn ask_expiries(keys: &[&&Key<'_>], session: &link::Session, pipeline: &mut Pipeline) {
+    if session.exact_expiry {
+        keys.iter().for_each(|key| _ = pipeline.cmd("PEXPIRETIME").arg(&key.name));
+    } else {
+        pipeline.cmd("TIME");
+        keys.iter().for_each(|key| _ = pipeline.cmd("PTTL").arg(&key.name));
+        pipeline.cmd("TIME");
+    }
+}
+
+fn read_expiries(count: usize, mut replies: Replies) -> Result<Vec<Expiry>, StoreError> {
+    let (mut base, mut slack) = (0, 0);
+    if replies.len() > count
+        && let (Some(before), Some(after)) = (replies.next(), replies.next_back())
+    {
+        base = link::micros(before)? / 1000;
+        slack = (link::micros(after)? / 1000 - base).max(0);
+    }
+    let expiry = |reply| match reply {
+        Value::Int(-2) => Ok(Expiry::exactly(0)),
+        Value::Int(-1) => Ok(Expiry::exactly(NEVER)),
+        Value::Int(span) => Ok(Expiry { at: span.saturating_add(base).clamp(1, NEVER - 1), slack }),
+        _ => Err(StoreError::unexpected_reply()),
+    };
+    replies.map(expiry).collect()
+}
+
+/// Reads a script's list of positions as a flag for each of `count` keys.
+pub(super) fn flags(count: usize, positions: Option<Value>) -> Result<Vec<bool>, StoreError> {
+    let mut flags = vec![false; count];
+    let Some(positions @ Value::Array(_)) = positions else { return Err(StoreError::unexpected_reply()) };
+    for position in Vec::<usize>::from_redis_value(positions)? {
+        *flags.get_mut(position).ok_or_else(StoreError::unexpected_reply)? = true;
+    }
+    Ok(flags)
+}

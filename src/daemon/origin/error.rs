@@ -28,4 +28,8 @@ impl OriginError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
         Self { fault, message: message.into() }
     }
+
+    pub fn rejected(message: impl Into<String>) -> Self {
+        Self::new(Fault::Rejected, message)
+    }
 }

@@ -1,6 +1,84 @@
 //! Where values come from.
 
+mod batch;
+mod cell;
 pub mod client;
 mod error;
+mod http;
+mod sql;
 
-pub use error::{Fault, OriginError};
+use std::{ops::ControlFlow, sync::Arc};
+
+pub use self::error::{Fault, OriginError};
+use super::config::{Backend, OriginConfig, Request, Source};
+use crate::model::Loaded;
+
+/// A database or an HTTP API. Clones share their connections, which are made when first needed.
+#[derive(Clone)]
+pub enum Origin {
+    Sql(Arc<sql::Pool>),
+    Http(Arc<http::Api>),
+}
+
+impl Origin {
+    pub fn new(config: &Arc<OriginConfig>) -> Result<Self, String> {
+        Ok(match config.backend {
+            Backend::Http => Self::Http(Arc::new(http::Api::new(config)?)),
+            _ => Self::Sql(Arc::new(sql::Pool::new(config)?)),
+        })
+    }
+
+    pub fn fetcher(&self, source: &Source) -> Result<Fetcher, String> {
+        match (self, &source.request) {
+            (Self::Sql(pool), Request::Sql(request)) => {
+                Ok(Fetcher::Sql(Arc::new(sql::Fetcher::new(pool, source, request)?)))
+            }
+            (Self::Http(api), Request::Http(request)) => {
+                Ok(Fetcher::Http(Arc::new(http::Fetcher::new(api, source, request)?)))
+            }
+            _ => Err("a SQL origin takes a query, and an HTTP origin takes a path".into()),
+        }
+    }
+
+    /// Gives `each` the first column of every row of `query`, as exact text. NULLs are skipped.
+    pub async fn ids(&self, query: &str, each: impl FnMut(&str) -> ControlFlow<()> + Send) -> Result<(), OriginError> {
+        match self {
+            Self::Sql(pool) => sql::ids(pool, query, each).await,
+            Self::Http(_) => Err(OriginError::rejected("a query needs a SQL origin")),
+        }
+    }
+}
+
+/// Loads the values of one group.
+#[derive(Clone)]
+pub enum Fetcher {
+    Sql(Arc<sql::Fetcher>),
+    Http(Arc<http::Fetcher>),
+}
+
+impl Fetcher {
+    /// The most ids for one request. For a URL it shrinks as longer ids are seen, so ask for each batch.
+    pub fn max_ids(&self) -> usize {
+        match self {
+            Self::Sql(fetcher) => fetcher.max_ids(),
+            Self::Http(fetcher) => fetcher.max_ids(),
+        }
+    }
+
+    /// One answer for each id, in order, from one request that ends within the origin's timeout.
+    /// A single-key group passes `[""]`.
+    pub async fn fetch(&self, ids: &[&str]) -> Result<Vec<Loaded>, OriginError> {
+        match self {
+            Self::Sql(fetcher) => fetcher.fetch(ids).await,
+            Self::Http(fetcher) => fetcher.fetch(ids).await,
+        }
+    }
+
+    /// Checks as much of the request as can be checked without an id.
+    pub async fn probe(&self) -> Result<(), OriginError> {
+        match self {
+            Self::Sql(fetcher) => fetcher.probe().await,
+            Self::Http(fetcher) => fetcher.probe().await,
+        }
+    }
+}

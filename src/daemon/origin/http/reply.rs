@@ -1,0 +1,139 @@
+//! From the body of a reply to values, which keep the origin's own bytes.
+
+use serde_json::Value;
+
+use super::json::{Level, string};
+use crate::{
+    daemon::{
+        config::{HttpRequest, Shape, Source},
+        origin::{
+            OriginError,
+            batch::{Batch, Owner},
+            cell::{Cell, Clock},
+        },
+    },
+    model::Loaded,
+};
+
+pub struct Reply<'a> {
+    text: &'a str,
+    top: Level<'a>,
+    source: &'a Source,
+    request: &'a HttpRequest,
+}
+
+impl<'a> Reply<'a> {
+    pub fn parse(body: &'a [u8], source: &'a Source, request: &'a HttpRequest) -> Result<Self, OriginError> {
+        let text = std::str::from_utf8(body).map_err(|_| OriginError::rejected("the reply is not UTF-8"))?;
+        let text = text.trim_start_matches('\u{feff}').trim_ascii();
+        let top = Level::parse(text).ok_or_else(|| {
+            OriginError::rejected(match text.as_bytes() {
+                [] => "the reply is empty",
+                [b'<', ..] => "the reply is HTML or XML, not JSON",
+                _ => "the reply is not valid JSON, or is cut off",
+            })
+        })?;
+        Ok(Self { text, top, source, request })
+    }
+
+    fn at(&self, pointer: &str) -> Option<&'a str> {
+        if pointer.is_empty() { Some(self.text) } else { self.top.pointer(pointer) }
+    }
+
+    fn holds(&self, (pointer, wanted): &(String, Value)) -> bool {
+        self.at(pointer).and_then(|json| serde_json::from_str::<Value>(json).ok()).as_ref() == Some(wanted)
+    }
+
+    pub fn says_not_found(&self) -> bool {
+        !self.request.not_found.is_empty() && self.request.not_found.iter().all(|rule| self.holds(rule))
+    }
+
+    /// What `select` leads to, in a reply that meets `expect`.
+    fn selected(&self) -> Result<&'a str, OriginError> {
+        let HttpRequest { select, expect, .. } = self.request;
+        if let Some((pointer, wanted)) = expect.iter().find(|rule| !self.holds(rule)) {
+            // A short number is an error code. Anything else could be data.
+            let found = match self.at(pointer) {
+                None => "missing",
+                Some(json) if json.len() <= 10 && !json.starts_with(['"', '{', '[']) => json,
+                Some(json) if json.starts_with('"') && !wanted.is_string() => "a string",
+                Some(_) => "something else",
+            };
+            return Err(OriginError::rejected(format!("expect wants {wanted} at {pointer}, but it is {found}")));
+        }
+        match self.at(select) {
+            None => Err(OriginError::rejected(format!("the reply has nothing at {select}"))),
+            Some("null") if !select.is_empty() && expect.is_empty() => Err(OriginError::rejected(format!(
+                "the reply has null at {select}, which may be an error or no such id; tell them apart with expect or not_found"
+            ))),
+            Some(json) => Ok(json),
+        }
+    }
+
+    /// The reply to a request for one id.
+    pub fn one(&self) -> Result<Loaded, OriginError> {
+        let json = self.selected()?;
+        if self.source.value == Shape::Rows && json != "null" && !json.starts_with('[') {
+            return Err(OriginError::rejected("`value: rows` needs an array; check select"));
+        }
+        let mut value = Vec::new();
+        let found = self.write(json, &mut value).map_err(OriginError::rejected)?;
+        Ok(if found { Loaded::Found(value) } else { Loaded::NotFound })
+    }
+
+    /// The reply to a request for a batch: an array of items that have `id_column`, or an object keyed by id.
+    pub fn many(&self, ids: &[&str]) -> Result<Vec<Loaded>, OriginError> {
+        let id_column = &self.source.id_column;
+        let mut batch = Batch::new(ids, &self.source.value);
+        let (mut matched, mut strays) = (false, false);
+        let mut add = |id: Option<&str>, items: &[&str]| match id.map(|id| batch.owner(id.as_bytes())) {
+            Some(Owner::Id(slot)) => {
+                matched = true;
+                for item in items.iter().filter(|&&item| item != "null") {
+                    batch.add(slot, |out| self.write(item, out));
+                }
+            }
+            Some(Owner::Lookalike) => {}
+            Some(Owner::Stray) | None => strays = true,
+        };
+        let selected = self.selected()?;
+        let inner = (!self.request.select.is_empty()).then(|| Level::parse(selected)).flatten();
+        match inner.as_ref().unwrap_or(&self.top) {
+            _ if selected == "null" => {}
+            Level::Array(items) => {
+                for &item in items.iter().filter(|&&item| item != "null") {
+                    let id = Level::parse(item).and_then(|item| item.get(id_column));
+                    add(id.map(|id| string(id).unwrap_or(id.into())).as_deref(), &[item]);
+                }
+            }
+            Level::Object(members) => {
+                for (id, json) in members {
+                    match (self.source.value == Shape::Rows).then(|| Level::parse(json)).flatten() {
+                        Some(Level::Array(rows)) => add(Some(id), &rows),
+                        _ => add(Some(id), &[json]),
+                    }
+                }
+            }
+            Level::Scalar => return Err(OriginError::rejected("a batch needs an array of items; check select")),
+        }
+        // The origin may have ignored the ids, so its silence about one does not show that there is none.
+        let doubt = format!("the reply has items whose `{id_column}` was not asked for; check select and id_column");
+        if strays && !matched {
+            return Err(OriginError::rejected(doubt));
+        }
+        Ok(batch.finish(strays.then_some(&doubt)))
+    }
+
+    /// Appends an item's value. False if it is null.
+    fn write(&self, item: &str, out: &mut Vec<u8>) -> Result<bool, String> {
+        let cell = match &self.source.value {
+            Shape::Column(name) if item != "null" => {
+                let member = Level::parse(item).and_then(|item| item.get(name));
+                let member = member.ok_or_else(|| format!("the item has no member `{name}`"))?;
+                string(member).map_or(Cell::Json(member), Cell::Text)
+            }
+            _ => Cell::Json(item),
+        };
+        Ok(cell.whole(Clock::default(), self.source.enveloped, out)?)
+    }
+}

@@ -1,0 +1,123 @@
+//! The URL for some ids. An id is only ever data in it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use url::{Position, Url};
+
+use crate::daemon::origin::{Fault, OriginError};
+
+/// Tomcat and nginx take 8 KiB by default, and Tomcat counts the headers too.
+const MAX_URL: usize = 7000;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub struct Target {
+    /// The URL around the placeholders.
+    parts: Vec<String>,
+    batched: bool,
+    /// A placeholder stands before the `?`.
+    in_path: bool,
+    /// The longest id so far, as it is sent.
+    longest: AtomicUsize,
+}
+
+impl Target {
+    /// `path` follows the path of `base`, and the parameters of both are kept.
+    pub fn new(base: &Url, path: &str) -> Result<Self, String> {
+        let batched = path.contains("{ids}");
+        if batched && path.contains("{id}") {
+            return Err("path has both {id} and {ids}; keep one".into());
+        }
+        if path.contains('#') {
+            return Err("path has a #, and nothing after one is sent; write it as %23".into());
+        }
+        let (route, parameters) = path.split_once('?').unwrap_or((path, ""));
+        if route.contains("://") {
+            return Err("path is a whole URL; give only what follows the origin's url".into());
+        }
+        let mut template = base[..Position::AfterPath].to_owned();
+        if !route.is_empty() {
+            template = format!("{}/{}", template.trim_end_matches('/'), route.trim_start_matches('/'));
+        }
+        for part in [base.query().unwrap_or_default(), parameters].into_iter().filter(|part| !part.is_empty()) {
+            template.push(if template.contains('?') { '&' } else { '?' });
+            template.push_str(part);
+        }
+        let placeholder = if batched { "{ids}" } else { "{id}" };
+        let parts = template.split(placeholder).map(String::from).collect();
+        Ok(Self { parts, batched, in_path: route.contains(placeholder), longest: AtomicUsize::new(1) })
+    }
+
+    pub fn takes_ids(&self) -> bool {
+        self.parts.len() > 1
+    }
+
+    pub fn is_batched(&self) -> bool {
+        self.batched
+    }
+
+    /// How many bytes the ids at one placeholder may take.
+    fn room(&self) -> usize {
+        MAX_URL.saturating_sub(self.parts.iter().map(String::len).sum()) / (self.parts.len() - 1).max(1)
+    }
+
+    pub fn max_ids(&self) -> usize {
+        if self.batched { (self.room() / (self.longest.load(Ordering::Relaxed) + 1)).max(1) } else { 1 }
+    }
+
+    /// Why `id` cannot be sent, if so.
+    pub fn refusal(&self, id: &str) -> Option<&'static str> {
+        // Escaping does not help: URL parsers resolve %2e%2e, and proxies decode %2F before they resolve.
+        let climbs = || id.split(['/', '\\', ';']).any(|segment| matches!(segment, "" | "." | ".."));
+        if !self.takes_ids() {
+            None
+        } else if self.in_path && climbs() {
+            Some("this id would change the path of the URL")
+        } else if self.batched && id.contains(',') {
+            Some("an id with a comma cannot be part of {ids}")
+        } else if id.len() * 3 > self.room() {
+            Some("this id is too long for a URL")
+        } else {
+            None
+        }
+    }
+
+    pub fn url(&self, ids: &[&str]) -> Result<Url, OriginError> {
+        let (mut list, mut longest) = (String::new(), 0);
+        for id in ids {
+            let start = list.len();
+            list.extend(utf8_percent_encode(id, ESCAPED));
+            longest = longest.max(list.len() - start);
+            list.push(',');
+        }
+        list.pop();
+        self.longest.fetch_max(longest, Ordering::Relaxed);
+        if list.len() > self.room() || (ids.len() > 1 && !self.batched) {
+            return Err(OriginError::new(Fault::Data, "too many ids for one URL"));
+        }
+        Url::parse(&self.parts.join(&list))
+            .map_err(|error| OriginError::rejected(format!("path is not valid: {error}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_id_is_refused_or_arrives_as_one_segment_and_one_parameter(id in r"([./\\%2eE?#&=+ @:é\t]|\{id\}){0,6}") {
+            let target = Target::new(&"http://shop.test/v1/?key=k".parse().unwrap(), "/items/{id}/all?id={id}").unwrap();
+            if target.refusal(&id).is_none() {
+                let url = target.url(&[&id]).unwrap();
+                let decode = |segment| percent_encoding::percent_decode_str(segment).decode_utf8().unwrap();
+                prop_assert_eq!(url.path_segments().unwrap().map(decode).collect::<Vec<_>>(), ["v1", "items", &id, "all"]);
+                prop_assert_eq!(url.query_pairs().map(|(_, value)| value).collect::<Vec<_>>(), ["k", &id]);
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a database's error means, in words that hold none of its data.
+
+use sqlx::{error::DatabaseError, mysql::MySqlDatabaseError, sqlite::SqliteError};
+
+use crate::daemon::origin::{Fault, OriginError};
+
+impl From<sqlx::Error> for OriginError {
+    fn from(error: sqlx::Error) -> Self {
+        match error {
+            sqlx::Error::Database(error) => from_server(&*error),
+            sqlx::Error::Io(error) => Self::new(Fault::Unreachable, error.to_string()),
+            sqlx::Error::Tls(error) => Self::new(Fault::Unreachable, format!("TLS: {error}")),
+            other => Self::rejected(other.to_string()),
+        }
+    }
+}
+
+fn from_server(error: &dyn DatabaseError) -> OriginError {
+    let code = error.code().unwrap_or_default();
+    let fault = if let Some(error) = error.try_downcast_ref::<MySqlDatabaseError>() {
+        mysql_fault(error.number()).unwrap_or_else(|| standard_fault(&code))
+    } else if error.try_downcast_ref::<SqliteError>().is_some() {
+        sqlite_fault(code.parse().unwrap_or(0), error.message())
+    } else {
+        standard_fault(&code)
+    };
+    // An error about data quotes the data, so only its opening words are kept. A stored function's may be anything.
+    let words = |c: char| c.is_alphabetic() || " -/".contains(c);
+    let message = match fault {
+        Fault::Data if matches!(&*code, "P0001" | "P0004" | "45000") => "a stored function raised an error",
+        Fault::Data => error.message().split(|c| !words(c)).next().unwrap_or_default().trim_end(),
+        _ => error.message(),
+    };
+    OriginError::new(fault, format!("{message} (code {code})"))
+}
+
+/// By SQLSTATE.
+fn standard_fault(code: &str) -> Fault {
+    match (code.get(..2).unwrap_or_default(), code) {
+        (_, "57014") => Fault::Timeout,
+        ("08" | "28" | "3D" | "57", _) | (_, "53300") => Fault::Unreachable,
+        ("21" | "22" | "38" | "45" | "54" | "P0" | "XX", _) => Fault::Data,
+        _ => Fault::Rejected,
+    }
+}
+
+/// The errors for which MySQL's SQLSTATE says too little.
+fn mysql_fault(number: u16) -> Option<Fault> {
+    match number {
+        1969 | 3024 => Some(Fault::Timeout),
+        // The connection was killed.
+        1927 | 4031 => Some(Fault::Unreachable),
+        // An id that the column's character set cannot hold, or a value that a function cannot take.
+        1267 | 1270 | 1271 | 1300 | 1366 | 1411 | 1525 | 3854 | 3988 => Some(Fault::Data),
+        _ => None,
+    }
+}
+
+fn sqlite_fault(code: i32, message: &str) -> Fault {
+    match code & 0xFF {
+        // Busy for the whole timeout, or interrupted.
+        5 | 9 => Fault::Timeout,
+        // Cannot be read, cannot be opened, not a database.
+        10 | 14 | 26 => Fault::Unreachable,
+        18 | 20 => Fault::Data,
+        // One code stands for both a mistake in the query and a value that a function cannot take.
+        1 if ["malformed JSON", "bad JSON", "JSON ", "integer overflow"].iter().any(|s| message.starts_with(s)) => {
+            Fault::Data
+        }
+        _ => Fault::Rejected,
+    }
+}

@@ -1,0 +1,67 @@
+//! SQL origins. Each database has a session that runs a [`Query`] and hands its rows to a [`Sink`].
+
+mod decoder;
+mod failure;
+mod mysql;
+mod pool;
+mod postgres;
+mod query;
+mod sink;
+mod sqlite;
+
+use std::{ops::ControlFlow, sync::Arc};
+
+pub use self::pool::Pool;
+use self::{
+    query::Query,
+    sink::{Ids, Values},
+};
+use super::{OriginError, cell::Clock};
+use crate::{
+    daemon::config::{Source, SqlRequest},
+    model::Loaded,
+};
+
+pub struct Fetcher {
+    pool: Arc<Pool>,
+    query: Query,
+    source: Source,
+    clock: Clock,
+}
+
+impl Fetcher {
+    pub fn new(pool: &Arc<Pool>, source: &Source, request: &SqlRequest) -> Result<Self, String> {
+        Ok(Self {
+            pool: pool.clone(),
+            query: Query::parse(&request.query, &source.origin.backend, &source.id_column)?,
+            source: source.clone(),
+            clock: Clock { format: request.time_format, zone: source.origin.timezone },
+        })
+    }
+
+    pub fn max_ids(&self) -> usize {
+        self.query.max_ids().min(self.source.batch_size)
+    }
+
+    pub async fn fetch(&self, ids: &[&str]) -> Result<Vec<Loaded>, OriginError> {
+        let mut values = Values::new(&self.source, self.query.takes_ids(), self.clock, ids);
+        self.pool.run(&self.query, ids, &mut values).await?;
+        Ok(values.finish())
+    }
+
+    /// Runs the query for no ids, which also tries the user's rights.
+    pub async fn probe(&self) -> Result<(), OriginError> {
+        match self.fetch(if self.query.takes_ids() { &[] } else { &[""] }).await?.pop() {
+            Some(Loaded::Failed(reason)) => Err(OriginError::rejected(reason)),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub async fn ids(
+    pool: &Pool,
+    query: &str,
+    each: impl FnMut(&str) -> ControlFlow<()> + Send,
+) -> Result<(), OriginError> {
+    pool.run(&Query::fixed(query), &[], &mut Ids::new(each)).await
+}

@@ -1,0 +1,138 @@
+//! The connections to one database.
+//!
+//! sqlx's own pool pings after every use, and waits without limit for a connection whose query was
+//! abandoned. Here a session comes back only when its request has ended cleanly; otherwise it is closed.
+
+use std::{
+    ops::ControlFlow,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{mysql, postgres, query::Query, sink::Sink, sqlite};
+use crate::daemon::{
+    config::{Backend, OriginConfig},
+    origin::{Fault, OriginError},
+};
+
+/// A session this old is replaced, which follows a change of address, of zone or of schema.
+const LIFETIME: Duration = Duration::from_secs(300);
+/// A session that has been idle for this long is tried before it is trusted.
+const TRUSTED_FOR: Duration = Duration::from_secs(1);
+
+pub struct Pool {
+    config: Arc<OriginConfig>,
+    server: Server,
+    permits: Semaphore,
+    idle: Mutex<Vec<Pooled>>,
+}
+
+enum Server {
+    Postgres(Box<postgres::Server>),
+    MySql(Box<sqlx::mysql::MySqlConnectOptions>),
+    Sqlite(PathBuf),
+}
+
+enum Session {
+    Postgres(postgres::Session),
+    MySql(mysql::Session),
+    Sqlite(sqlite::Session),
+}
+
+struct Pooled {
+    session: Session,
+    expires: Instant,
+    trusted_until: Instant,
+}
+
+impl Pool {
+    pub fn new(config: &Arc<OriginConfig>) -> Result<Self, String> {
+        // While it reads a URL, sqlx logs parameters that it does not know, values included.
+        let quiet = tracing::subscriber::NoSubscriber::new();
+        let server = tracing::subscriber::with_default(quiet, || match &config.backend {
+            Backend::Sqlite(path) => Ok(Server::Sqlite(path.clone())),
+            Backend::MySql => mysql::options(config).map(|options| Server::MySql(options.into())),
+            _ => postgres::Server::new(config).map(|server| Server::Postgres(server.into())),
+        });
+        Ok(Self {
+            config: config.clone(),
+            server: server.map_err(|_| "url has a part that the driver cannot read; check what follows its `?`")?,
+            // One more, so that reading a list does not wait for the loads.
+            permits: Semaphore::new(config.concurrency.saturating_add(1).min(Semaphore::MAX_PERMITS)),
+            idle: Mutex::default(),
+        })
+    }
+
+    pub(super) async fn run(&self, query: &Query, ids: &[&str], sink: &mut impl Sink) -> Result<(), OriginError> {
+        let deadline = Instant::now() + self.config.timeout;
+        let late = |fault, what| {
+            OriginError::new(fault, format!("no {what} within {}", humantime::format_duration(self.config.timeout)))
+        };
+        let permit = timeout_at(deadline, self.permits.acquire()).await;
+        let _permit = permit.map_err(|_| late(Fault::Timeout, "free connection"))?;
+        let pooled = timeout_at(deadline, Box::pin(self.take())).await;
+        let mut pooled = pooled.map_err(|_| late(Fault::Unreachable, "connection"))??;
+        let request = async {
+            match &mut pooled.session {
+                Session::Postgres(session) => session.run(query, ids, sink).await,
+                Session::MySql(session) => session.run(query, ids, sink).await,
+                Session::Sqlite(session) => session.run(query, ids, sink, deadline.into_std()).await,
+            }
+        };
+        let ended = timeout_at(deadline, Box::pin(request)).await;
+        let ended = ended.unwrap_or_else(|_| Err(late(Fault::Timeout, "answer")));
+        match &ended {
+            // A batch with bad data in it is about to be tried again in parts.
+            Ok(ControlFlow::Continue(())) | Err(OriginError { fault: Fault::Data, .. }) => {
+                pooled.trusted_until = Instant::now() + TRUSTED_FOR;
+                self.idle().push(pooled);
+            }
+            Ok(ControlFlow::Break(())) => {}
+            // They remember the same columns, which may be the cause.
+            Err(OriginError { fault: Fault::Rejected, .. }) => self.idle().clear(),
+            Err(_) => self.idle().iter_mut().for_each(|other| other.trusted_until = Instant::now()),
+        }
+        ended.map(drop)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Pooled>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn take(&self) -> Result<Pooled, OriginError> {
+        let now = Instant::now();
+        let last = {
+            let mut idle = self.idle();
+            idle.retain(|pooled| now < pooled.expires);
+            idle.pop()
+        };
+        if let Some(mut pooled) = last {
+            let trusted = now < pooled.trusted_until;
+            let usable = async {
+                match &mut pooled.session {
+                    Session::Postgres(session) => trusted || session.ping().await,
+                    Session::MySql(session) => session.is_current() && (trusted || session.ping().await),
+                    Session::Sqlite(session) => session.is_current(),
+                }
+            };
+            if timeout(self.config.timeout / 4, usable).await == Ok(true) {
+                return Ok(pooled);
+            }
+            self.idle().clear();
+        }
+        let session = match &self.server {
+            Server::Postgres(server) => server.connect(&self.config).await.map(Session::Postgres),
+            Server::MySql(options) => mysql::Session::open(options, &self.config).await.map(Session::MySql),
+            Server::Sqlite(path) => sqlite::Session::open(path, &self.config).await.map(Session::Sqlite),
+        };
+        let unreachable = |error| OriginError::new(Fault::Unreachable, format!("cannot connect: {error}"));
+        let session = session.map_err(OriginError::from).map_err(unreachable)?;
+        Ok(Pooled { session, expires: now + LIFETIME, trusted_until: now })
+    }
+}

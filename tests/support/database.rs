@@ -273,6 +273,7 @@ fn mysql_server(dir: &Path, port: u16) -> Command {
     std::fs::write(&setup, "CREATE DATABASE IF NOT EXISTS shop CHARACTER SET utf8mb4;\n").unwrap();
     let mut command = Command::new(mysql_program());
     command.args(mysql_options(dir)).args(["--bind-address=127.0.0.1", "--loose-mysqlx=0", "--skip-log-bin"]);
+    command.env("TZ", "UTC");
     command.arg(format!("--port={port}")).arg(format!("--socket={}/socket", dir.display()));
     command.arg(format!("--init-file={}", setup.display()));
     command

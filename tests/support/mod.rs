@@ -3,6 +3,7 @@
 // Each program that includes this module uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+mod api;
 mod client;
 mod cluster;
 mod database;
@@ -13,6 +14,7 @@ mod sentinel;
 mod service;
 mod tls;
 
+pub use api::*;
 pub use client::*;
 pub use cluster::*;
 pub use database::*;

@@ -1,0 +1,149 @@
+//! Requests to an HTTP origin, and what its replies are taken to mean.
+
+use std::time::Duration;
+
+use keepwarm::daemon::{config::HttpRequest, origin::Fault};
+
+use super::*;
+use crate::support::{Answer, Api, free_port};
+
+fn bare(origin: OriginConfig, path: &str) -> Source {
+    let request = HttpRequest { path: path.into(), select: String::new(), expect: Vec::new(), not_found: Vec::new() };
+    source(origin, Request::Http(request))
+}
+
+/// For an API that answers `{code, msg, data}`.
+fn wrapped(origin: OriginConfig, path: &str) -> Source {
+    let rule = |code: i32| vec![("/code".into(), code.into())];
+    let request = HttpRequest { path: path.into(), select: "/data".into(), expect: rule(0), not_found: rule(40401) };
+    source(origin, Request::Http(request))
+}
+
+#[tokio::test]
+async fn the_selected_json_is_kept_byte_for_byte() {
+    let item = r#"{"@type":"Shop", "id":1234567890123456789,"price":19.90,"name":"\u6c34", "e":1E+400}"#;
+    let api = Api::start(move |_| Answer::json(format!("\u{feff}{{\"data\": {item} ,\"code\":0}}\r\n")));
+    let items = fetcher(&wrapped(origin(&api.url()), "/items/{id}"));
+    assert_eq!((items.max_ids(), load(&items, &["1"]).await), (1, vec![item.to_owned()]));
+
+    api.always(Answer::json(format!(r#"{{"code":0,"data":[{{"id":7}},null,{item},{{"id":"k\u0031"}}]}}"#)));
+    let ids = ["1234567890123456788", "1234567890123456789", "007", "k1"];
+    let items = fetcher(&wrapped(origin(&api.url()), "/items?ids={ids}"));
+    assert_eq!(load(&items, &ids).await, ["-", item, "-", r#"{"id":"k\u0031"}"#]);
+}
+
+#[tokio::test]
+async fn a_batch_may_be_keyed_by_id_and_give_rows_or_one_member() {
+    let api = Api::start(|_| Answer::json(r#"{"1":{"page":"<p>\"a\""},"2":null,"3":{}}"#));
+    let source = bare(origin(&api.url()), "/items?ids={ids}");
+    let page = Source { value: Shape::Column("page".into()), enveloped: false, ..source.clone() };
+    assert_eq!(load(&fetcher(&page), &["1", "2", "3"]).await, ["<p>\"a\"", "-", "!the item has no member `page`"]);
+    api.always(Answer::json(r#"[{"id":1,"n":1}, {"id":1,"n":2}]"#));
+    let rows = fetcher(&Source { value: Shape::Rows, ..source });
+    assert_eq!(load(&rows, &["1", "2"]).await, [r#"[{"id":1,"n":1},{"id":1,"n":2}]"#, "[]"]);
+}
+
+#[tokio::test]
+async fn no_bad_reply_becomes_a_value_or_an_absence() {
+    let api = Api::start(|_| Answer::json(""));
+    let origin = OriginConfig { timeout: Duration::from_secs(1), max_body: 1000, ..origin(&api.url()) };
+    let items = fetcher(&wrapped(origin.clone(), "/items/{id}?token=hunter2"));
+    for (name, answer) in Answer::failures(1000) {
+        api.always(answer);
+        let error = items.fetch(&["1"]).await.expect_err(name);
+        assert!(!error.message.contains("hunter2") && !error.message.contains("Sign in"), "{name}: {error}");
+    }
+    let batch = fetcher(&bare(origin.clone(), "/items?ids={ids}"));
+    for answer in [Answer::new(404, &[], ""), Answer::json(r#"{"error":"busy"}"#), Answer::json(r#"[{"id":9}]"#)] {
+        api.always(answer);
+        batch.fetch(&["1", "2"]).await.unwrap_err();
+    }
+    api.always(Answer::json(r#"[{"id":1},{"id":9}]"#));
+    assert!(matches!(batch.fetch(&["1", "2"]).await.unwrap()[..], [Loaded::Found(_), Loaded::Failed(_)]));
+
+    api.always(Answer::json(r#"{"code":50001,"data":null}"#));
+    let request = HttpRequest { path: "/{id}".into(), select: "/data".into(), expect: vec![], not_found: vec![] };
+    fetcher(&source(origin, Request::Http(request))).fetch(&["1"]).await.unwrap_err();
+}
+
+#[tokio::test]
+async fn each_way_to_say_no_such_id_is_understood() {
+    let api = Api::start(|_| Answer::json(""));
+    let items = fetcher(&wrapped(origin(&api.url()), "/items/{id}"));
+    for answer in [
+        Answer::new(404, &[], "<h1>Not Found</h1>"),
+        Answer::json(r#"{"code":40401}"#),
+        Answer::new(400, &[], r#"{"code":40401}"#),
+        Answer::json(r#"{"code":0,"data":null}"#),
+    ] {
+        api.always(answer);
+        assert_eq!(load(&items, &["1"]).await, ["-"]);
+    }
+}
+
+#[tokio::test]
+async fn retry_after_is_passed_on_within_a_limit() {
+    let api = Api::start(|_| Answer::json(""));
+    let items = fetcher(&bare(origin(&api.url()), "/items/{id}"));
+    for (status, header, seconds) in [
+        (429, "Retry-After: 7", Some(7)),
+        (503, "Retry-After: Fri, 01 Jan 2100 00:00:00 GMT", Some(600)),
+        (429, "Retry-After: soon", None),
+    ] {
+        api.always(Answer::new(status, &[header], ""));
+        assert_eq!(items.fetch(&["1"]).await.unwrap_err().fault, Fault::Throttled(seconds.map(Duration::from_secs)));
+    }
+}
+
+#[tokio::test]
+async fn an_id_cannot_change_the_path() {
+    let api = Api::start(|_| Answer::json("{}"));
+    let items = fetcher(&bare(origin(&format!("{}/v1/?key=k", api.url())), "/items/{id}/detail?full=1"));
+    for id in ["..", ".", "../other", "..;", ""] {
+        assert_eq!(load(&items, &[id]).await, ["!this id would change the path of the URL"]);
+    }
+    load(&items, &["a/b?c#%2e 水"]).await;
+    let targets: Vec<_> = api.requests().into_iter().map(|request| request.target).collect();
+    assert_eq!(targets, ["/v1/items/a%2Fb%3Fc%23%252e%20%E6%B0%B4/detail?key=k&full=1"]);
+}
+
+#[tokio::test]
+async fn a_url_stays_within_what_servers_take() {
+    let api = Api::start(|_| Answer::json("[]"));
+    let items = fetcher(&bare(origin(&api.url()), "/items?ids={ids}"));
+    let ids: Vec<_> = (0..500).map(|n| format!("{n:036}")).collect();
+    let ids: Vec<_> = ids.iter().map(String::as_str).collect();
+    assert_eq!((items.fetch(&ids).await.unwrap_err().fault, api.count()), (Fault::Data, 0));
+    load(&items, &ids[..items.max_ids()]).await;
+    assert!((6900..7000).contains(&api.requests()[0].target.len()));
+}
+
+#[tokio::test]
+async fn headers_follow_a_redirect_on_the_same_host_and_no_other() {
+    let elsewhere = Api::start(|_| Answer::json("{}"));
+    let away = format!("Location: {}/moved", elsewhere.url());
+    let api = Api::start(move |request| match &*request.target {
+        "/1" => Answer::new(302, &["Location: /moved"], ""),
+        "/2" => Answer::new(302, &[&away], ""),
+        _ => Answer::json("{}"),
+    });
+    let headers = vec![("X-Api-Key".into(), "hunter2\n".into())];
+    let origin = OriginConfig { headers, ..origin(&api.url().replace("://", "://me:p%40ss@")) };
+    let items = fetcher(&bare(origin, "/{id}"));
+    assert_eq!(load(&items, &["1"]).await, ["{}"]);
+    let moved = api.requests().remove(1);
+    assert_eq!(
+        (moved.header("x-api-key"), moved.header("authorization")),
+        (Some("hunter2"), Some("Basic bWU6cEBzcw=="))
+    );
+    assert!(items.fetch(&["2"]).await.unwrap_err().message.contains("another host"));
+    assert_eq!(elsewhere.count(), 0);
+}
+
+#[tokio::test]
+async fn a_probe_fails_only_when_nothing_answers() {
+    let api = Api::start(|_| Answer::new(404, &[], ""));
+    fetcher(&bare(origin(&api.url()), "/{id}")).probe().await.unwrap();
+    let closed = origin(&format!("http://127.0.0.1:{}", free_port()));
+    assert_eq!(fetcher(&bare(closed, "/{id}")).probe().await.unwrap_err().fault, Fault::Unreachable);
+}

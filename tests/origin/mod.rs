@@ -1,0 +1,95 @@
+//! Origins on their own, against real databases and a scripted API.
+
+/// Declares a test for each database, from a function that takes one.
+macro_rules! on_each_database {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::support::Database;
+
+            #[tokio::test]
+            async fn postgres() {
+                super::$test(Database::postgres()).await;
+            }
+
+            #[tokio::test]
+            async fn mysql() {
+                super::$test(Database::mysql()).await;
+            }
+
+            #[tokio::test]
+            async fn sqlite() {
+                super::$test(Database::sqlite()).await;
+            }
+        }
+    )*};
+}
+
+mod http;
+mod matching;
+mod sessions;
+mod types;
+
+use std::sync::Arc;
+
+use keepwarm::{
+    daemon::{
+        config::{Backend, OriginConfig, Request, Shape, Source, SqlRequest},
+        origin::{Fetcher, Origin},
+    },
+    model::{Loaded, TimeFormat},
+};
+
+use crate::support::PATIENCE;
+
+fn origin(url: &str) -> OriginConfig {
+    let backend = match url.split_once(':').unwrap() {
+        ("postgres", _) => Backend::Postgres,
+        ("mysql", _) => Backend::MySql,
+        ("sqlite", path) => Backend::Sqlite(path.into()),
+        _ => Backend::Http,
+    };
+    OriginConfig {
+        name: "shop".into(),
+        backend,
+        address: url.into(),
+        url: url.into(),
+        username: None,
+        password: None,
+        timeout: PATIENCE,
+        concurrency: 4,
+        max_requests_per_second: 200.0,
+        timezone: None,
+        headers: Vec::new(),
+        ca: None,
+        max_body: 1 << 20,
+    }
+}
+
+fn source(origin: OriginConfig, request: Request) -> Source {
+    let origin = Arc::new(origin);
+    Source { origin, request, id_column: "id".into(), value: Shape::Row, batch_size: 500, enveloped: true }
+}
+
+fn sql(origin: OriginConfig, query: &str) -> Source {
+    source(origin, Request::Sql(SqlRequest { query: query.into(), time_format: TimeFormat::Rfc3339 }))
+}
+
+fn fetcher(source: &Source) -> Fetcher {
+    Origin::new(&source.origin).unwrap().fetcher(source).unwrap()
+}
+
+/// Each id's value, or `-` if there is none, or `!` and why it failed.
+async fn load(fetcher: &Fetcher, ids: &[&str]) -> Vec<String> {
+    let show = |loaded| match loaded {
+        Loaded::Found(bytes) => String::from_utf8(bytes).unwrap(),
+        Loaded::NotFound => "-".into(),
+        Loaded::Failed(reason) => format!("!{reason}"),
+    };
+    fetcher.fetch(ids).await.unwrap().into_iter().map(show).collect()
+}
+
+/// The `name` of each id in the table `items`.
+fn names(origin: OriginConfig) -> Fetcher {
+    let source = sql(origin, "SELECT id, name FROM items WHERE id IN ({ids})");
+    fetcher(&Source { value: Shape::Column("name".into()), enveloped: false, ..source })
+}

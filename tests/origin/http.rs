@@ -5,7 +5,7 @@ use std::time::Duration;
 use keepwarm::daemon::{config::HttpRequest, origin::Fault};
 
 use super::*;
-use crate::support::{Answer, Api, free_port};
+use crate::support::{Answer, Api, Certificates, Process, free_port, wait_until};
 
 fn bare(origin: OriginConfig, path: &str) -> Source {
     let request = HttpRequest { path: path.into(), select: String::new(), expect: Vec::new(), not_found: Vec::new() };
@@ -146,4 +146,28 @@ async fn a_probe_fails_only_when_nothing_answers() {
     fetcher(&bare(origin(&api.url()), "/{id}")).probe().await.unwrap();
     let closed = origin(&format!("http://127.0.0.1:{}", free_port()));
     assert_eq!(fetcher(&bare(closed, "/{id}")).probe().await.unwrap_err().fault, Fault::Unreachable);
+}
+
+#[tokio::test]
+async fn a_private_ca_is_trusted_only_when_given() {
+    let (certificates, port) = (Certificates::issue(), free_port());
+    std::fs::write(certificates.path("7"), r#"{"id":7}"#).unwrap();
+    let mut command = std::process::Command::new("openssl");
+    command.args([
+        "s_server",
+        "-WWW",
+        "-cert",
+        "server.crt",
+        "-key",
+        "server.key",
+        "-accept",
+        &format!("127.0.0.1:{port}"),
+    ]);
+    let _server = Process::spawn(command.current_dir(certificates.path("")), certificates.path("log").as_ref());
+    wait_until("the server to listen", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let origin = origin(&format!("https://127.0.0.1:{port}"));
+    let error = fetcher(&bare(origin.clone(), "/{id}")).fetch(&["7"]).await.unwrap_err();
+    assert!(error.fault == Fault::Unreachable && error.message.contains("certificate"), "{error:?}");
+    let trusting = OriginConfig { ca: std::fs::read(certificates.path("ca.crt")).ok(), ..origin };
+    assert_eq!(load(&fetcher(&bare(trusting, "/{id}")), &["7"]).await, [r#"{"id":7}"#]);
 }

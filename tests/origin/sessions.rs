@@ -1,17 +1,12 @@
 //! What a database sees of us, and what we do when it goes away.
 
-use std::{
-    io::{Read, Write},
-    net::{Shutdown, TcpListener, TcpStream},
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
-    time::Duration,
-};
+use std::time::Duration;
 
 use chrono_tz::Tz;
 use keepwarm::daemon::origin::Fault;
 
 use super::*;
-use crate::support::{Database, Engine, PgBouncer, wait_until};
+use crate::support::{Certificates, Database, Engine, PgBouncer, Proxy, wait_until};
 
 const ITEMS: &str = "CREATE TABLE items (id INT PRIMARY KEY, name TEXT); INSERT INTO items VALUES (1, 'a'), (2, 'b')";
 const SERVERS: [Engine; 2] = [Engine::Postgres, Engine::MySql];
@@ -37,15 +32,13 @@ async fn a_timed_out_query_stops_running(db: Database) {
     let endless = "SELECT sum(a.n + b.n + c.n + d.n + e.n) AS endless FROM t a, t b, t c, t d, t e";
     let error = fetcher(&sql(hasty(&db.url()), endless)).fetch(&[""]).await.unwrap_err();
     assert_eq!(error.fault, Fault::Timeout, "{error}");
-    let (count, none) = match db.engine {
-        Engine::Postgres => {
-            ("SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query ~ '^SELECT sum'", "0")
-        }
-        Engine::MySql => ("SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'SELECT sum%'", "0"),
+    let busy = match db.engine {
+        Engine::Postgres => "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query ~ '^SELECT sum'",
+        Engine::MySql => "SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'SELECT sum%'",
         // A reader keeps the log from being emptied.
-        Engine::Sqlite => ("INSERT INTO t VALUES (0); PRAGMA wal_checkpoint(TRUNCATE)", "0"),
+        Engine::Sqlite => "INSERT INTO t VALUES (0); PRAGMA wal_checkpoint(TRUNCATE)",
     };
-    wait_until("the query to stop", || db.value(count) == none);
+    wait_until("the query to stop", || db.value(busy) == "0");
 }
 
 async fn a_batch_uses_the_index(db: Database) {
@@ -82,47 +75,20 @@ async fn a_batch_uses_the_index(db: Database) {
                 assert!(read() - before < 5000, "{kind}");
             }
             Engine::Sqlite => {
-                let explain = "EXPLAIN QUERY PLAN SELECT id, name FROM items WHERE id IN ({ids})";
-                assert!(db.rows(&explain.replace("{ids}", "?, ?"))[0][3].starts_with("SEARCH items"), "{kind}");
-                assert_eq!(load(&names(origin(&db.url())), &ids).await, ["x", "x", "x", "-"]);
+                // Only a search by index avoids the rows whose name is not JSON.
+                db.execute("UPDATE items SET name = '1' WHERE id IN (100001, 109999, 100500)");
+                let with = |id| {
+                    let query = format!("SELECT id FROM items WHERE json(name) = '1' AND {id} IN ({{ids}})");
+                    fetcher(&sql(origin(&db.url()), &query))
+                };
+                assert_eq!(
+                    load(&with("id"), &ids).await.iter().filter(|row| row.starts_with('{')).count(),
+                    3,
+                    "{kind}"
+                );
+                assert_eq!(with("+id").fetch(&ids).await.unwrap_err().fault, Fault::Data);
             }
         }
-    }
-}
-
-/// Passes connections on to a server, counts the client's turns, and can go silent on those that are open.
-struct Wire {
-    port: u16,
-    turns: Arc<AtomicUsize>,
-    era: Arc<AtomicUsize>,
-}
-
-impl Wire {
-    fn to(server: u16) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let wire = Self { port: listener.local_addr().unwrap().port(), turns: Arc::default(), era: Arc::default() };
-        let (turns, era) = (wire.turns.clone(), wire.era.clone());
-        std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let server = TcpStream::connect(("127.0.0.1", server)).unwrap();
-                let (born, answered) = (era.load(SeqCst), Arc::new(AtomicBool::new(true)));
-                for (from, to, asks) in [(&client, &server, true), (&server, &client, false)] {
-                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    let (turns, era, answered) = (turns.clone(), era.clone(), answered.clone());
-                    std::thread::spawn(move || {
-                        let mut buffer = [0; 8192];
-                        while let Ok(size @ 1..) = from.read(&mut buffer) {
-                            turns.fetch_add(usize::from(answered.swap(!asks, SeqCst) && asks), SeqCst);
-                            if era.load(SeqCst) == born {
-                                let _ = to.write_all(&buffer[..size]);
-                            }
-                        }
-                        to.shutdown(Shutdown::Both)
-                    });
-                }
-            }
-        });
-        wire
     }
 }
 
@@ -130,14 +96,14 @@ impl Wire {
 async fn a_batch_takes_one_round_trip() {
     for db in SERVERS.map(Database::start) {
         db.execute(ITEMS);
-        let wire = Wire::to(db.port);
-        let items = names(origin(&db.url_at(wire.port)));
+        let proxy = Proxy::start(db.port);
+        let items = names(origin(&db.url_at(proxy.port)));
         // The first batch connects, and on a busy machine a later one may follow a pause and so a ping.
-        let mut fewest = usize::MAX;
+        let mut fewest = u64::MAX;
         for _ in 0..10 {
-            wire.turns.store(0, SeqCst);
+            let before = proxy.round_trips();
             assert_eq!(load(&items, &["1", "2"]).await, ["a", "b"]);
-            fewest = fewest.min(wire.turns.load(SeqCst));
+            fewest = fewest.min(proxy.round_trips() - before);
         }
         assert_eq!(fewest, 1, "{:?}", db.engine);
     }
@@ -172,10 +138,11 @@ async fn a_restart_costs_at_most_one_request() {
 async fn silent_sockets_cost_at_most_one_request() {
     for db in SERVERS.map(Database::start) {
         db.execute(ITEMS);
-        let wire = Wire::to(db.port);
-        let items = names(OriginConfig { timeout: Duration::from_secs(4), ..origin(&db.url_at(wire.port)) });
+        let proxy = Proxy::start(db.port);
+        let items = names(OriginConfig { timeout: Duration::from_secs(4), ..origin(&db.url_at(proxy.port)) });
         load_five_at_once(&items).await;
-        wire.era.fetch_add(1, SeqCst);
+        proxy.go_silent();
+        proxy.heal();
         let _ = items.fetch(&["1"]).await;
         load_five_at_once(&items).await;
     }
@@ -264,4 +231,19 @@ async fn a_password_needs_no_escaping_and_a_wrong_one_is_not_shown() {
     assert_eq!(scalar(login("p@ss/w#rd"), "1 + 1").await, "2");
     let error = fetcher(&sql(login("hunter2"), "SELECT 1")).probe().await.unwrap_err();
     assert!(error.fault == Fault::Unreachable && !error.message.contains("hunter2"), "{error:?}");
+}
+
+#[tokio::test]
+async fn a_ca_makes_the_database_prove_who_it_is() {
+    let (ours, theirs) = (Certificates::issue(), Certificates::issue());
+    for mut db in SERVERS.map(Database::start) {
+        let url = db.url();
+        let trusting =
+            |issuer: &Certificates| OriginConfig { ca: std::fs::read(issuer.path("ca.crt")).ok(), ..origin(&url) };
+        let probe = async |issuer| fetcher(&sql(trusting(issuer), "SELECT 1")).probe().await;
+        assert_eq!(probe(&ours).await.unwrap_err().fault, Fault::Unreachable);
+        db.restart_with_tls(&ours);
+        probe(&ours).await.unwrap();
+        assert!(probe(&theirs).await.unwrap_err().message.contains("certificate"));
+    }
 }

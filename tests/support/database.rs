@@ -1,7 +1,10 @@
 //! A private database. `KEEPWARM_TEST_MYSQL` names another server program than MariaDB's.
 
 use std::{
-    os::unix::{fs::MetadataExt, process::CommandExt},
+    os::unix::{
+        fs::{MetadataExt, PermissionsExt},
+        process::CommandExt,
+    },
     path::{Path, PathBuf},
     process::Command,
 };
@@ -9,7 +12,7 @@ use std::{
 use sqlx::{AssertSqlSafe, Connection, Executor, Row};
 use tempfile::TempDir;
 
-use super::{Process, free_port, wait_until};
+use super::{Certificates, Process, free_port, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -127,6 +130,23 @@ impl Database {
             server.signal("QUIT");
             server.wait();
         }
+    }
+
+    pub fn restart_with_tls(&mut self, certificates: &Certificates) {
+        // The server may run as another user, so it gets copies.
+        let [cert, key] = ["server.crt", "server.key"].map(|name| {
+            let copy = self.dir.path().join(name);
+            std::fs::copy(certificates.path(name), &copy).unwrap();
+            std::fs::set_permissions(&copy, std::fs::Permissions::from_mode(0o600)).unwrap();
+            copy.display().to_string()
+        });
+        self.options.extend(match self.engine {
+            Engine::Postgres => {
+                vec!["--ssl=on".into(), format!("--ssl-cert-file={cert}"), format!("--ssl-key-file={key}")]
+            }
+            _ => vec![format!("--ssl-cert={cert}"), format!("--ssl-key={key}")],
+        });
+        self.restart();
     }
 
     /// Starts again on the same port, with its data.

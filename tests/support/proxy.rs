@@ -23,12 +23,15 @@ struct Shared {
     one_way_micros: AtomicU64,
     silent: AtomicBool,
     closed: AtomicBool,
+    round_trips: AtomicU64,
     links: Mutex<Vec<Weak<Link>>>,
 }
 
 /// A client's socket and the server's.
 struct Link {
     ends: [TcpStream; 2],
+    /// The client spoke last.
+    asking: AtomicBool,
     silent: AtomicBool,
 }
 
@@ -73,6 +76,11 @@ impl Proxy {
         self.shared.target.store(target, SeqCst);
     }
 
+    /// How often the server has begun to answer.
+    pub fn round_trips(&self) -> u64 {
+        self.shared.round_trips.load(SeqCst)
+    }
+
     fn each_link(&self, act: impl Fn(&Link)) {
         self.shared.links.lock().unwrap().iter().filter_map(Weak::upgrade).for_each(|link| act(&link));
     }
@@ -90,7 +98,7 @@ fn connect(shared: &Arc<Shared>, client: TcpStream) -> std::io::Result<()> {
     let ends = [client, TcpStream::connect(("127.0.0.1", shared.target.load(SeqCst)))?];
     ends.iter().try_for_each(|end| end.set_nodelay(true))?;
     let mut links = shared.links.lock().unwrap();
-    let link = Arc::new(Link { ends, silent: shared.silent.load(SeqCst).into() });
+    let link = Arc::new(Link { ends, asking: false.into(), silent: shared.silent.load(SeqCst).into() });
     links.retain(|link| link.strong_count() > 0);
     links.push(Arc::downgrade(&link));
     for from in [0, 1] {
@@ -106,6 +114,8 @@ fn carry(shared: Arc<Shared>, link: Arc<Link>, from: usize) {
     thread::spawn(move || {
         let mut buffer = vec![0; 256 * 1024];
         while let Ok(count @ 1..) = (&source.ends[from]).read(&mut buffer) {
+            let asked = source.asking.swap(from == 0, SeqCst);
+            shared.round_trips.fetch_add((asked && from == 1).into(), SeqCst);
             let due = Instant::now() + Duration::from_micros(shared.one_way_micros.load(SeqCst));
             if queue.send((due, buffer[..count].to_vec())).is_err() {
                 break;

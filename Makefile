@@ -1,4 +1,4 @@
-.PHONY: demo test lint bench chaos test-servers
+.PHONY: demo test lint bench chaos test-servers test-nacos
 
 # A private Redis, a sample shop and a live view.
 demo:
@@ -32,3 +32,10 @@ chaos:
 test-servers:
 	@scripts/setup.sh test-servers
 	scripts/test-servers.sh $(ONLY)
+
+# The Nacos tests, against a real r-nacos. The first run builds it, which takes some minutes.
+RNACOS ?= $(CURDIR)/target/tools/bin/rnacos
+test-nacos:
+	@scripts/setup.sh test-nacos
+	test -x "$(RNACOS)" || cargo install rnacos --version 0.8.8 --locked --debug --root target/tools
+	KEEPWARM_TEST_NACOS="$(RNACOS)" cargo test --test suite nacos::real -- --ignored

@@ -3,12 +3,12 @@
 set -eu
 
 case "${1:-}" in
-demo) needs="cc redis" ;;
+demo | test-nacos) needs="cc redis" ;;
 bench | chaos) needs="cc redis postgres" ;;
 test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl" ;;
 lint) needs="cc shellcheck" ;;
 *)
-    echo "usage: $0 demo|test|lint|bench|chaos|test-servers" >&2
+    echo "usage: $0 demo|test|lint|bench|chaos|test-servers|test-nacos" >&2
     exit 2
     ;;
 esac

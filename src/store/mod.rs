@@ -8,6 +8,7 @@
 //! | `keepwarm:locks:…` | hash | for each lock token, its deadline and the keys that it covers |
 //! | `keepwarm:budget:…` | string | an origin's next free moment |
 //! | `keepwarm:pause:…` | string | nothing; it exists while the group is paused |
+//! | `keepwarm:list:…` | string | the last good ids of a remote list |
 
 mod app_lock;
 mod commit;
@@ -16,6 +17,7 @@ mod dial;
 mod error;
 mod keys;
 mod link;
+mod lists;
 mod lock;
 mod look;
 mod scripts;
@@ -33,6 +35,7 @@ pub use self::{
     error::StoreError,
     keys::Key,
     link::Health,
+    lists::ListCopy,
     lock::Lease,
     look::ValueSize,
     settings::{RedisSettings, Tls, Topology},

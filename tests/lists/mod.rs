@@ -1,6 +1,10 @@
 //! Lists, through the library: documents, sources and windows.
 
 mod documents;
+mod files;
+mod nacos;
+mod remote;
+mod rig;
 mod workbooks;
 
 use keepwarm::daemon::{

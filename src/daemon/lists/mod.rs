@@ -1,4 +1,131 @@
-//! Where a group's ids come from.
+//! Where a group's ids come from. A list that cannot be read keeps its last good ids.
 
 pub mod document;
+mod file;
+mod http;
+mod list;
 pub mod listing;
+mod nacos;
+mod source;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures_util::future::join_all;
+use serde::Serialize;
+use tokio::sync::watch;
+
+use self::list::List;
+use super::config::{GroupConfig, ListSource};
+use crate::{
+    model::{IdSet, Millis},
+    store::Store,
+};
+
+/// All the lists of one group.
+pub struct Lists {
+    group: Arc<GroupConfig>,
+    lists: Vec<List>,
+    changes: watch::Sender<u64>,
+    pokes: watch::Sender<()>,
+    /// The last union, kept so that asking again gives the same `Arc` at no cost.
+    union: Mutex<Union>,
+}
+
+#[derive(Default)]
+struct Union {
+    parts: Vec<Arc<IdSet>>,
+    whole: Arc<IdSet>,
+}
+
+/// How one list is doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ListReport {
+    pub label: String,
+    /// How many ids it has, whether or not its window is open.
+    pub size: usize,
+    pub from: Option<Millis>,
+    pub until: Option<Millis>,
+    /// The last fetch worked.
+    pub ok: bool,
+    /// It has a good copy, perhaps an old one.
+    pub loaded: bool,
+    pub last_success: Option<Millis>,
+    /// Why the last fetch failed, in words that follow the label and a colon. `None` if it has not been tried.
+    pub error: Option<String>,
+    pub bad_ids: usize,
+    /// The first few, each with its row and the mend.
+    pub bad_id_samples: Vec<String>,
+}
+
+impl Lists {
+    /// Does no I/O. After a reload, `previous` hands over the ids and health of the lists whose source is unchanged.
+    pub fn new(group: Arc<GroupConfig>, store: Store, previous: Option<&Lists>) -> Result<Self, String> {
+        let changes = watch::Sender::new(0);
+        let earlier = previous.map_or(&[][..], |previous| &previous.lists);
+        let lists = group.lists.iter().map(|config| {
+            List::new(&group, config, &store, &changes, earlier).map_err(|error| format!("{}: {error}", config.label))
+        });
+        let lists = lists.collect::<Result<_, _>>()?;
+        Ok(Self { group, lists, changes, pokes: watch::Sender::new(()), union: Mutex::default() })
+    }
+
+    /// Reads the file lists once.
+    pub async fn read_local(&self) {
+        let files = self.lists.iter().filter(|list| matches!(list.config.source, ListSource::File(_)));
+        join_all(files.map(|list| list.read(false))).await;
+    }
+
+    /// Reads every list once. A remote one that fails, and has no ids yet, gets its last good copy
+    /// from Redis. Nothing is written to Redis unless `remember`.
+    pub async fn read_all(&self, remember: bool) {
+        join_all(self.lists.iter().map(|list| list.read(remember))).await;
+    }
+
+    /// Keeps every list current until it is dropped.
+    pub async fn follow(&self) {
+        join_all(self.lists.iter().map(|list| list.follow(self.pokes.subscribe()))).await;
+        std::future::pending().await
+    }
+
+    /// Makes [`follow`](Self::follow) read everything again now.
+    pub fn poke(&self) {
+        self.pokes.send_replace(());
+    }
+
+    /// Ticks when the ids of any list change.
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.changes.subscribe()
+    }
+
+    /// The inline ids, and those of each list that has opened by `from_clock` and not closed by `until_clock`.
+    pub fn ids_at(&self, from_clock: Millis, until_clock: Millis) -> Arc<IdSet> {
+        let open = self.lists.iter().filter(|list| {
+            list.config.from.is_none_or(|from| from <= from_clock)
+                && list.config.until.is_none_or(|until| until > until_clock)
+        });
+        let mut parts: Vec<_> = open.filter_map(List::ids).chain([self.group.ids.clone()]).collect();
+        parts.retain(|ids| !ids.is_empty());
+        let mut union = lock(&self.union);
+        if !union.parts.iter().map(Arc::as_ptr).eq(parts.iter().map(Arc::as_ptr)) {
+            let whole = match &parts[..] {
+                [only] => only.clone(),
+                parts => Arc::new(parts.iter().flat_map(|ids| ids.iter()).collect()),
+            };
+            *union = Union { parts, whole };
+        }
+        union.whole.clone()
+    }
+
+    pub fn reports(&self) -> Vec<ListReport> {
+        self.lists.iter().map(List::report).collect()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs slow work off the async threads. A panic in a parser refuses the document and ends nothing else.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, String> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err("cannot be parsed; save it again as CSV".into()))
+}

@@ -1,0 +1,271 @@
+//! One list: its last good ids, its health, and its copy in Redis.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_util::future::join;
+use tokio::sync::{Notify, watch};
+use tracing::{debug, info, warn};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{
+    ListReport, blocking,
+    document::{self, Selection},
+    listing::{Collector, Listing},
+    lock,
+    source::{Content, Fetched, Source, identity},
+};
+use crate::{
+    daemon::config::{GroupConfig, ListConfig},
+    model::{IdSet, Millis},
+    store::{ListCopy, Store},
+};
+
+/// How often the copy is renewed, and put back if Redis has lost it.
+const RENEW_COPY: Duration = Duration::from_secs(10);
+
+pub struct List {
+    pub config: ListConfig,
+    group: Arc<GroupConfig>,
+    source: Source,
+    /// The same for two lists that read the same ids, on any replica.
+    identity: u128,
+    store: Store,
+    state: Mutex<State>,
+    changes: watch::Sender<u64>,
+    copy_is_due: Notify,
+}
+
+#[derive(Clone, Default)]
+struct State {
+    /// In force. `None` until there has been a good reading.
+    listing: Option<Listing>,
+    /// The digest of the last document and what came of it, so that each is parsed once.
+    parsed: Option<(u128, Result<Listing, String>)>,
+    /// The error of the last fetch, if there was a fetch.
+    outcome: Option<Result<(), String>>,
+    last_success: Option<Millis>,
+    /// Of the ids in force, once they have been saved.
+    copy: Option<ListCopy>,
+}
+
+impl List {
+    pub fn new(
+        group: &Arc<GroupConfig>,
+        config: &ListConfig,
+        store: &Store,
+        changes: &watch::Sender<u64>,
+        earlier: &[List],
+    ) -> Result<Self, String> {
+        let identity = identity(&group.name, config);
+        let state = match earlier.iter().find(|list| list.identity == identity) {
+            Some(list) if list.group.id_pattern == group.id_pattern => lock(&list.state).clone(),
+            Some(list) => {
+                let mut state = State { parsed: None, copy: None, ..lock(&list.state).clone() };
+                if let Some(listing) = &mut state.listing {
+                    listing.ids =
+                        Arc::new(listing.ids.iter().filter(|id| group.id_pattern.check(id).is_ok()).collect());
+                }
+                state
+            }
+            None => State::default(),
+        };
+        Ok(Self {
+            config: config.clone(),
+            group: group.clone(),
+            source: Source::new(&config.source, store)?,
+            identity,
+            store: store.clone(),
+            state: Mutex::new(state),
+            changes: changes.clone(),
+            copy_is_due: Notify::new(),
+        })
+    }
+
+    pub fn ids(&self) -> Option<Arc<IdSet>> {
+        lock(&self.state).listing.as_ref().map(|listing| listing.ids.clone())
+    }
+
+    pub fn report(&self) -> ListReport {
+        let state = lock(&self.state);
+        let listing = state.listing.clone().unwrap_or_default();
+        ListReport {
+            label: self.config.label.clone(),
+            size: listing.ids.len(),
+            from: self.config.from,
+            until: self.config.until,
+            ok: state.outcome == Some(Ok(())),
+            loaded: state.listing.is_some(),
+            last_success: state.last_success,
+            error: state.outcome.clone().and_then(Result::err),
+            bad_ids: listing.bad_ids,
+            bad_id_samples: listing.bad_id_samples,
+        }
+    }
+
+    pub async fn read(&self, remember: bool) {
+        self.refresh(true).await;
+        if remember {
+            self.keep_copy().await;
+        }
+    }
+
+    pub async fn follow(&self, mut pokes: watch::Receiver<()>) {
+        let read = async {
+            let (mut afresh, mut logged) = (true, None);
+            loop {
+                self.refresh(afresh).await;
+                let now = (self.ids(), self.report());
+                self.log(logged.as_ref(), &now);
+                logged = Some(now);
+                afresh = tokio::select! {
+                    () = self.source.wait(self.config.every) => false,
+                    Ok(()) = pokes.changed() => true,
+                };
+            }
+        };
+        // Apart from the reading, so that a slow Redis does not hold up a list, nor a slow list its copy.
+        let copy = async {
+            while self.source.is_remote() {
+                self.keep_copy().await;
+                let _ = tokio::time::timeout(RENEW_COPY, self.copy_is_due.notified()).await;
+            }
+        };
+        join(read, copy).await;
+    }
+
+    async fn refresh(&self, afresh: bool) {
+        let outcome = match self.source.fetch(afresh, &self.group.id_pattern).await {
+            Ok(Some(fetched)) => self.accept(fetched).await,
+            Ok(None) => lock(&self.state).outcome.clone().unwrap_or(Ok(())),
+            Err(error) => Err(error),
+        };
+        if outcome.is_err() && self.source.is_remote() && self.ids().is_none() {
+            self.restore_copy().await;
+        }
+        let mut state = lock(&self.state);
+        if outcome.is_ok() {
+            state.last_success = Some(self.store.now());
+        }
+        state.outcome = Some(outcome);
+    }
+
+    async fn accept(&self, fetched: Fetched) -> Result<(), String> {
+        let mut listing = match fetched.content {
+            Content::Ids(listing) => listing,
+            Content::Document(bytes) => self.parse(bytes).await?,
+        };
+        if let Some(old) = self.ids().filter(|old| !fetched.settled && *old != listing.ids) {
+            let new = listing.ids;
+            listing.ids = blocking(move || {
+                let drops_some = old.positions_in(&new).any(|position| position.is_none());
+                Ok(if drops_some { Arc::new(old.iter().chain(new.iter()).collect()) } else { new })
+            })
+            .await?;
+        }
+        self.put_in_force(listing);
+        lock(&self.state).outcome = Some(Ok(()));
+        Ok(())
+    }
+
+    async fn parse(&self, bytes: Vec<u8>) -> Result<Listing, String> {
+        let known = lock(&self.state).parsed.clone();
+        let (group, column, sheet) = (self.group.clone(), self.config.column.clone(), self.config.sheet.clone());
+        let (digest, result) = blocking(move || {
+            let digest = xxh3_128(&bytes);
+            let (column, sheet) = (column.as_deref(), sheet.as_deref());
+            let selection = Selection { group: &group.name, column, sheet, pattern: &group.id_pattern };
+            Ok(known
+                .filter(|(known, _)| *known == digest)
+                .unwrap_or_else(|| (digest, document::parse(&bytes, selection))))
+        })
+        .await?;
+        // Equal ids share one allocation, so a document that was only saved again costs no memory.
+        let result = result.map(|listing| match self.ids() {
+            Some(ids) if ids == listing.ids => Listing { ids, ..listing },
+            _ => listing,
+        });
+        lock(&self.state).parsed = Some((digest, result.clone()));
+        result
+    }
+
+    fn put_in_force(&self, mut listing: Listing) {
+        let mut state = lock(&self.state);
+        match &state.listing {
+            Some(old) if old.ids == listing.ids => {
+                listing.ids = old.ids.clone();
+                state.listing = Some(listing);
+            }
+            _ => {
+                (state.listing, state.copy) = (Some(listing), None);
+                drop(state);
+                self.changes.send_modify(|count| *count += 1);
+                self.copy_is_due.notify_one();
+            }
+        }
+    }
+
+    async fn restore_copy(&self) {
+        let mut ids = Collector::new(&self.group.id_pattern);
+        let restored = self.store.read_list_copy(self.identity).await.map_err(|e| e.to_string()).and_then(|copy| {
+            let copy = copy.ok_or("there is none")?;
+            copy.iter().try_for_each(|id| ids.add(id, || "the copy in Redis".into()))?;
+            ids.finish()
+        });
+        match restored {
+            Ok(listing) if self.ids().is_none() => self.put_in_force(listing),
+            Ok(_) => {}
+            Err(error) => debug!(group = self.group.name, list = self.config.label, error, "no copy of the list"),
+        }
+    }
+
+    async fn keep_copy(&self) {
+        if !self.source.is_remote() {
+            return;
+        }
+        let (ids, copy, is_current) = {
+            let mut state = lock(&self.state);
+            let Some(ids) = state.listing.as_ref().map(|listing| listing.ids.clone()) else { return };
+            let copy = *state.copy.get_or_insert_with(|| ListCopy::of(self.identity, &ids));
+            (ids, copy, state.outcome == Some(Ok(())))
+        };
+        if let Err(error) = self.store.keep_list_copy(copy, &ids, is_current).await {
+            // The loss of Redis is reported elsewhere, and this is tried again.
+            debug!(group = self.group.name, list = self.config.label, %error, "cannot save a copy of the list");
+        }
+    }
+
+    /// Logs what is news since `before`.
+    fn log(&self, before: Option<&(Option<Arc<IdSet>>, ListReport)>, (ids, now): &(Option<Arc<IdSet>>, ListReport)) {
+        let (group, list) = (&self.group.name, &self.config.label);
+        let (ids_before, before) = (before.and_then(|(ids, _)| ids.as_ref()), before.map(|(_, report)| report));
+        let error_before = before.and_then(|before| before.error.as_ref());
+        match &now.error {
+            error if error.as_ref() == error_before => {}
+            Some(error) if now.loaded => {
+                warn!(group, list, error, ids = now.size, "list failed; its last good ids stay")
+            }
+            Some(error) => warn!(group, list, error, "list failed, and has no ids yet"),
+            None => info!(group, list, "list works again"),
+        }
+        match (ids_before, ids) {
+            (None, Some(ids)) => info!(group, list, ids = ids.len(), "list loaded"),
+            (Some(old), Some(ids)) if !Arc::ptr_eq(old, ids) => {
+                let added = ids.positions_in(old).filter(Option::is_none).count();
+                info!(group, list, ids = ids.len(), added, removed = old.len() + added - ids.len(), "list changed");
+            }
+            _ => {}
+        }
+        if now.bad_ids > 0 && before.is_none_or(|before| before.bad_id_samples != now.bad_id_samples) {
+            warn!(
+                group,
+                list,
+                count = now.bad_ids,
+                first = now.bad_id_samples.first(),
+                "list has bad ids, which are skipped"
+            );
+        }
+    }
+}

@@ -15,7 +15,8 @@ lint:
 	cargo fmt --check
 	cargo clippy --all-targets -- -D warnings
 	cargo clippy --lib --no-default-features -- -D warnings
-	shellcheck scripts/*.sh .ci/run
+	shellcheck scripts/*.sh .ci/run tests/apps/run.sh
+	tests/apps/run.sh lint
 
 # ONLY=name picks one benchmark.
 bench:

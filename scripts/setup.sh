@@ -5,8 +5,8 @@ set -eu
 case "${1:-}" in
 demo | test-nacos) needs="cc redis" ;;
 bench | chaos) needs="cc redis postgres" ;;
-test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl" ;;
-lint) needs="cc shellcheck" ;;
+test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl redis-py jdk jackson" ;;
+lint) needs="cc shellcheck flake8 jdk jackson" ;;
 *)
     echo "usage: $0 demo|test|lint|bench|chaos|test-servers|test-nacos" >&2
     exit 2
@@ -28,6 +28,7 @@ is_present() {
     redis) has redis-server || { [ "$purpose" = demo ] && has valkey-server; } ;;
     postgres) has initdb && has postgres ;;
     mariadb) has mariadbd && has mariadb-install-db ;;
+    redis-py | jdk | jackson) tests/apps/run.sh has "$1" >/dev/null 2>&1 ;;
     *) has "$1" ;;
     esac
 }
@@ -37,10 +38,34 @@ package_of() {
     apt:cc) echo build-essential ;;
     apt:redis) echo redis-server ;;
     apt:mariadb) echo mariadb-server ;;
+    apt:redis-py) echo python3-redis ;;
+    apt:jdk) echo default-jdk-headless ;;
+    apt:jackson) echo libjackson2-databind-java ;;
+    brew:redis-py) echo python ;;
+    brew:jdk) echo openjdk ;;
+    brew:jackson) echo maven ;;
     brew:postgres) echo postgresql@17 ;;
     *:postgres) echo postgresql ;;
     *:cc) echo gcc ;;
     *) echo "$1" ;;
+    esac
+}
+
+# Homebrew has no packages for the libraries of the apps that the tests run.
+fetch_library() {
+    case $1 in
+    redis-py)
+        echo "Installing redis-py with pip, into target/test-apps"
+        python3 -m venv target/test-apps/python
+        target/test-apps/python/bin/pip install --quiet redis
+        ;;
+    jackson)
+        echo "Installing Jackson with Maven, into target/test-apps"
+        for part in annotations core databind; do
+            mvn --quiet dependency:copy -Dartifact="com.fasterxml.jackson.core:jackson-$part:2.14.1" \
+                -Dmdep.stripVersion=true -DoutputDirectory="$PWD/target/test-apps/jars"
+        done
+        ;;
     esac
 }
 
@@ -81,6 +106,9 @@ apt)
 brew)
     echo "Installing with Homebrew, for make $purpose: $*"
     brew install "$@"
+    for need in $needs; do
+        is_present "$need" || fetch_library "$need"
+    done
     ;;
 none)
     echo "make $purpose needs these packages; install them and run it again: $*" >&2

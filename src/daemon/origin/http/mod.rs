@@ -1,6 +1,5 @@
 //! HTTP origins: a GET for each id, or for each batch.
 
-mod json;
 mod reply;
 mod target;
 

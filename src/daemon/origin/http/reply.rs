@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::json::{Level, string};
 use crate::{
     daemon::{
         config::{HttpRequest, Shape, Source},
+        json::{Level, string},
         origin::{
             OriginError,
             batch::{Batch, Owner},

@@ -50,6 +50,7 @@ fn a_table_as_people_save_it_gives_the_same_exact_ids() {
         "Sale, final\n\nprice; SKU ;name\n19,90;42;a,b,c\n1,00; 007 ;x\n2,00;9223372036854775807;x\n",
         "sep=;\nsku;\n42;red\n007;\n9223372036854775807;\n",
         "SKU\nname\tSku\nx\t42\nx\t=\"007\"\nname\tSku\nno id yet\t\nx\t9223372036854775807\n",
+        "sku,price\n-,EUR\n42,1\n007,1\n9223372036854775807,1\nTotal: ,3\n",
         "<Draft>\rsku|name\r42|x\r007|x\r9223372036854775807|x\r",
         "sku,name\n42\n007,Kettle, red\n9223372036854775807",
     ] {
@@ -95,6 +96,8 @@ fn bad_ids_are_skipped_and_reported_by_row() {
         ("5\n1,23457E+18\n6\n", None, "line 2: \"1,23457E+18\" is a number that"),
         ("5\n#N/A\n6\n", None, "line 2: \"#N/A\""),
         ("SKU\n5\n6\n", None, "line 1: \"SKU\" looks like a header; set `column`"),
+        ("name,sku\nx,5\nx,6\nTotal,11\n", Some("sku"), "row 4: \"11\" is in a row of totals"),
+        ("sku\n5\n6\n\"100,001\"\n", Some("sku"), "row 4: \"100,001\" has thousands separators"),
         ("[5, null, 6]", None, "item 2: \"null\""),
         ("[5, 1.23457e+18, 6]", None, "item 2"),
         ("- 5\n- 6\n- ", None, "item 3"),

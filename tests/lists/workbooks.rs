@@ -22,9 +22,10 @@ fn cells_give_the_ids_that_the_sheet_shows() {
     sheet.write(7, 2, 999_999_999_999_999.0).unwrap();
     sheet.write(8, 2, 1.234_567_890_123_456_8e18).unwrap().write(9, 2, 1.5).unwrap();
     sheet.write_with_format(10, 2, 45_000, &Format::new().set_num_format("d-mmm")).unwrap();
+    sheet.write(11, 1, "Total").unwrap().write(11, 2, 100_008).unwrap();
     let listing = parse(book.save_to_buffer().unwrap(), Some("sku"), None).unwrap();
     assert_eq!(joined(&listing.ids), "007 100001 999999999999999 9223372036854775807");
-    assert_eq!(listing.bad_ids, 3);
+    assert_eq!(listing.bad_ids, 4);
     assert_says(&listing.bad_id_samples[0], "row 9: \"1.2345678901234568E18\" has more than the 15 digits");
     assert_says(&listing.bad_id_samples[2], "row 11: \"a date or time\"");
 }

@@ -59,6 +59,9 @@ impl<'a> Collector<'a> {
                 self.ids.push(entry);
                 self.check_size()
             }
+            Err(_) if is_grouped(entry) => {
+                self.reject(entry, "has thousands separators; format the column as text", place)
+            }
             Err(fault) => self.reject(entry, fault, place),
         }
     }
@@ -87,6 +90,14 @@ impl<'a> Collector<'a> {
             _ => Ok(Listing { ids: Arc::new(self.ids.build()), bad_ids: self.bad_ids, bad_id_samples: self.samples }),
         }
     }
+}
+
+/// `100,001` and its kin.
+fn is_grouped(entry: &str) -> bool {
+    let groups = entry.split([',', ' ', '\'', '\u{a0}', '\u{202f}']);
+    groups.clone().count() > 1
+        && groups.clone().all(|group| group.parse::<u16>().is_ok())
+        && groups.skip(1).all(|group| group.len() == 3)
 }
 
 pub const SAVE_AS_UTF8: &str = "save the file as \"CSV UTF-8\" or as xlsx";

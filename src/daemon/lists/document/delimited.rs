@@ -64,12 +64,12 @@ pub fn parse(text: &str, name: &str, mut ids: Collector) -> Result<Listing, Stri
             break;
         }
         start = row.position().map_or(0, Position::byte) as usize;
-        if at <= index || row.iter().all(|cell| bare(cell).is_empty()) {
+        let Some(first) = row.iter().find(|cell| at > index && !bare(cell).is_empty()) else {
             last_is_short = false;
             continue;
-        }
+        };
         has_rows = true;
-        last_is_short = row.len() < width;
+        last_is_short = row.len() < width && !table::is_total(first);
         short_rows += usize::from(last_is_short);
         let cell = bare(row.get(column).unwrap_or_default());
         // A stray delimiter moves the cells after it, so only the first of several can be trusted.
@@ -77,7 +77,7 @@ pub fn parse(text: &str, name: &str, mut ids: Collector) -> Result<Listing, Stri
             let fault = "is in a row with more cells than the header; put quotes round cells that hold a separator";
             ids.reject(cell, fault, || place(text, start))?;
         } else {
-            table::add_cell(&mut ids, cell, name, || place(text, start))?;
+            table::add_cell(&mut ids, cell, name, table::is_total(first), || place(text, start))?;
         }
     }
     if last_is_short && short_rows == 1 && !text.ends_with(['\n', '\r']) {

@@ -53,11 +53,32 @@ pub fn no_such_column<At>(rows: &[TopRow<At>], name: &str) -> String {
     }
 }
 
+/// Whether a row that starts with this cell sums up the others.
+pub fn is_total(cell: &str) -> bool {
+    let label = bare(cell).trim_end_matches([':', '：']);
+    ["total", "totals", "grand total", "subtotal", "合计", "总计", "小计"]
+        .iter()
+        .any(|total| label.eq_ignore_ascii_case(total))
+}
+
 /// Takes the cell of the id column in a row below the header.
-pub fn add_cell(ids: &mut Collector, cell: &str, name: &str, place: impl FnOnce() -> String) -> Result<(), String> {
+pub fn add_cell(
+    ids: &mut Collector,
+    cell: &str,
+    name: &str,
+    in_totals: bool,
+    place: impl FnOnce() -> String,
+) -> Result<(), String> {
     let cell = bare(cell);
-    // Exports that were joined together repeat their header.
-    if cell.is_empty() || same_name(cell, name) { Ok(()) } else { ids.add(cell, place) }
+    // A dash stands for no value, and exports that were joined together repeat their header.
+    if cell.chars().all(|c| matches!(c, '-' | '–' | '—')) || same_name(cell, name) || (in_totals && is_total(cell))
+    {
+        Ok(())
+    } else if in_totals {
+        ids.reject(cell, "is in a row of totals; delete the row", place)
+    } else {
+        ids.add(cell, place)
+    }
 }
 
 /// A table with rows and no ids has lost its column, which is not the same as an empty list.

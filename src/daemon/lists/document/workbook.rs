@@ -140,18 +140,20 @@ fn read_column(
 ) -> Result<Listing, String> {
     let header = table::find_header(top, name).ok_or_else(|| table::no_such_column(top, name))?;
     let column = header.column(name)?;
-    let mut has_rows = false;
+    let (mut row, mut in_totals) = (header.at, false);
     each_cell(book, sheet, |cell| {
-        has_rows |= cell.row > header.at;
+        if cell.row > row {
+            (row, in_totals) = (cell.row, table::is_total(&cell.read().0));
+        }
         if cell.row > header.at && cell.column == column {
             match cell.read() {
-                (text, None) => table::add_cell(&mut ids, &text, name, || cell.place())?,
+                (text, None) => table::add_cell(&mut ids, &text, name, in_totals, || cell.place())?,
                 (text, Some(fault)) => ids.reject(&text, fault, || cell.place())?,
             }
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    table::finish(ids, name, has_rows)
+    table::finish(ids, name, row > header.at)
 }
 
 fn read_only_column(book: &mut Workbook, sheet: &str, mut ids: Collector) -> Result<Listing, String> {

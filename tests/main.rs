@@ -2,4 +2,5 @@
 
 mod lists;
 mod origin;
+mod reader;
 mod support;

@@ -117,17 +117,23 @@ fn resembles_envelope(members: &Members<'_>) -> bool {
         && members.keys().any(|name| name.to_ascii_lowercase().contains("expir"))
 }
 
-fn own_envelope(bytes: &[u8]) -> Option<(&str, Millis)> {
+/// The data and the logical expiry of our own envelope, in one pass.
+pub fn open_envelope<'a, Data: serde::Deserialize<'a>>(bytes: &'a [u8]) -> Option<(Data, Millis)> {
     #[derive(serde::Deserialize)]
-    struct Envelope<'a> {
+    struct Envelope<Data> {
         expire_at: Millis,
-        #[serde(borrow)]
-        data: &'a RawValue,
+        // Naming the function makes the member required even where `Data` is an `Option`.
+        #[serde(deserialize_with = "Data::deserialize", bound = "Data: serde::Deserialize<'de>")]
+        data: Data,
     }
     // serde would also read a struct from an array.
     let object = bytes.trim_ascii_start().starts_with(b"{").then_some(bytes)?;
-    let envelope: Envelope<'_> = serde_json::from_slice(object).ok()?;
-    Some((envelope.data.get(), envelope.expire_at))
+    let envelope: Envelope<Data> = serde_json::from_slice(object).ok()?;
+    Some((envelope.data, envelope.expire_at.clamp(0, NEVER)))
+}
+
+fn own_envelope(bytes: &[u8]) -> Option<(&str, Millis)> {
+    open_envelope::<&RawValue>(bytes).map(|(data, expire_at)| (data.get(), expire_at))
 }
 
 fn custom_envelope<'a>(envelope: &CustomEnvelope, bytes: &'a [u8]) -> Option<(&'a str, Millis)> {

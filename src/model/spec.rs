@@ -125,6 +125,8 @@ pub struct Timing {
     pub max_stale: Millis,
     pub confirm_after: Millis,
     pub null_ttl: Millis,
+    /// `max_stale` for a null marker. Where anyone can ask for any id, markers must not pile up.
+    pub null_stale: Millis,
     pub lease: Millis,
 }
 
@@ -177,13 +179,15 @@ impl TimingOptions {
         let ttl = self.ttl;
         let refresh_ahead = self.refresh_ahead.unwrap_or(ttl / 3);
         let period = ttl.saturating_sub(refresh_ahead);
+        let max_stale = self.max_stale.unwrap_or(if envelope { DAY } else { ttl });
         let timing = Timing {
             ttl,
             refresh_ahead,
             jitter: self.jitter.unwrap_or(0.1),
-            max_stale: self.max_stale.unwrap_or(if envelope { DAY } else { ttl }),
+            max_stale,
             confirm_after: self.confirm_after.unwrap_or(period.min(2000)),
             null_ttl: self.null_ttl.unwrap_or(ttl.min(120_000)),
+            null_stale: max_stale,
             lease: self.lease.unwrap_or((refresh_ahead / 2).clamp(SHORTEST_STEP, 10_000)),
         };
         let refuse = |field, problem| Err(TimingError { field, problem });

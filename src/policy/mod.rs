@@ -37,7 +37,8 @@ pub fn backoff(failures: u32, first: Millis, cap: Millis, random: f64) -> Millis
 
 /// The latest that a value of ours may live, however its loads go and whoever extends it.
 pub fn last_moment(timing: &Timing, record: &Record) -> Millis {
-    (record.loaded_at + full_life(timing, record.held) + timing.max_stale).min(NEVER)
+    let stale = if record.held == Held::NullMarker { timing.null_stale } else { timing.max_stale };
+    (record.loaded_at + full_life(timing, record.held) + stale).min(NEVER)
 }
 
 /// How long a record outlives the value that it describes.
@@ -55,7 +56,7 @@ fn full_life(timing: &Timing, held: Held) -> Millis {
     }
 }
 
-fn jittered(timing: &Timing, life: Millis, random: f64) -> Millis {
+pub fn jittered(timing: &Timing, life: Millis, random: f64) -> Millis {
     life - (life as f64 * timing.jitter * random) as Millis
 }
 

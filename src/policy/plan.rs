@@ -68,6 +68,9 @@ pub fn plan(
     }
 
     let limit = last_moment(timing, &record);
+    if held == Held::NullMarker && timing.null_stale < timing.max_stale {
+        record.keep_until = limit;
+    }
     let has_logical_expiry = spec.format == Format::Envelope || (spec.format.is_envelope() && held == Held::Value);
     let born_late = end - ahead / 2 <= load.ended;
     let value = format::encode(spec, data, load.began, record.fresh_until);

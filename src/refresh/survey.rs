@@ -15,6 +15,14 @@ pub struct Sighting {
 }
 
 impl Refresher {
+    /// The bytes of each id's key, if it is a string.
+    pub async fn values(&self, ids: &[&str]) -> PerKey<Option<Vec<u8>>> {
+        let keys: Vec<Key<'_>> = ids.iter().map(|id| self.key(id)).collect();
+        let values = self.store.values(&keys.iter().collect::<Vec<_>>(), &self.size).await;
+        self.size.learn(values.iter().flatten().flatten().map(Vec::len).collect::<Vec<_>>().into_iter());
+        values
+    }
+
     /// Reads and judges each key, with read commands only.
     pub async fn look(&self, keys: &[&Key<'_>]) -> PerKey<Sighting> {
         let seen = self.store.look(&self.spec.key, keys, &self.size).await;

@@ -49,14 +49,23 @@ impl Connection {
 
 pub(super) enum Dialer {
     Single(Box<Client>),
-    Cluster(Box<ClusterClient>),
+    Cluster(Box<Shards>),
     Sentinel(Box<Sentinels>),
+}
+
+pub(super) struct Shards {
+    client: ClusterClient,
+    pub like: Like,
 }
 
 pub(super) struct Sentinels {
     master: String,
     nodes: Vec<(Client, tokio::sync::Mutex<Option<MultiplexedConnection>>)>,
-    /// The primary's settings, with a sentinel's address standing in for its own.
+    pub like: Like,
+}
+
+/// The settings of a primary, with another node's address standing in for its own.
+pub(super) struct Like {
     primary: ConnectionInfo,
     certificates: Option<TlsCertificates>,
 }
@@ -86,10 +95,11 @@ impl Dialer {
                     .retries(2)
                     .min_retry_wait(10)
                     .max_retry_wait(50);
-                if let Some(certificates) = certificates {
+                if let Some(certificates) = certificates.clone() {
                     builder = builder.certs(certificates);
                 }
-                Self::Cluster(builder.build()?.into())
+                let primary = node(urls.first().ok_or_else(|| StoreError::new("no node is named"))?)?;
+                Self::Cluster(Box::new(Shards { client: builder.build()?, like: Like { primary, certificates } }))
             }
             Topology::Sentinel { master, nodes, username, password } => {
                 let first = node(nodes.first().ok_or_else(|| StoreError::new("no sentinel is named"))?)?;
@@ -101,7 +111,11 @@ impl Dialer {
                     Ok((client(info.set_redis_settings(login), &certificates)?, Default::default()))
                 };
                 let nodes = nodes.iter().map(sentinel).collect::<Result<_, StoreError>>()?;
-                Self::Sentinel(Box::new(Sentinels { master: master.clone(), nodes, primary, certificates }))
+                Self::Sentinel(Box::new(Sentinels {
+                    master: master.clone(),
+                    nodes,
+                    like: Like { primary, certificates },
+                }))
             }
         })
     }
@@ -109,10 +123,10 @@ impl Dialer {
     pub async fn dial(&self) -> Result<(Connection, Option<Address>), StoreError> {
         match self {
             Self::Single(client) => Ok((Connection::Node(connect(client, config()).await?), None)),
-            Self::Cluster(client) => Ok((Connection::Cluster(client.get_async_connection().await?), None)),
+            Self::Cluster(shards) => Ok((Connection::Cluster(shards.client.get_async_connection().await?), None)),
             Self::Sentinel(sentinels) => {
                 let address = sentinels.primary().await?;
-                let client = sentinels.client_at(address.clone())?;
+                let client = sentinels.like.at(address.clone())?;
                 Ok((Connection::Node(connect(&client, config()).await?), Some(address)))
             }
         }
@@ -127,7 +141,7 @@ impl Dialer {
 
 impl Sentinels {
     /// The first answer of any sentinel.
-    async fn primary(&self) -> Result<Address, StoreError> {
+    pub async fn primary(&self) -> Result<Address, StoreError> {
         let asks = self.nodes.iter().map(|(client, kept)| {
             async move {
                 let mut kept = kept.lock().await;
@@ -144,8 +158,10 @@ impl Sentinels {
         });
         select_ok(asks).await.map(|(address, _)| address)
     }
+}
 
-    fn client_at(&self, (host, port): Address) -> Result<Client, StoreError> {
+impl Like {
+    pub fn at(&self, (host, port): Address) -> Result<Client, StoreError> {
         let address = match self.primary.addr() {
             &ConnectionAddr::TcpTls { insecure, .. } => {
                 ConnectionAddr::TcpTls { host, port, insecure, tls_params: None }
@@ -188,13 +204,16 @@ fn client(info: ConnectionInfo, certificates: &Option<TlsCertificates>) -> Resul
     })
 }
 
-fn config() -> AsyncConnectionConfig {
+pub(super) fn config() -> AsyncConnectionConfig {
     AsyncConnectionConfig::new()
         .set_connection_timeout(Some(CONNECT_TIMEOUT))
         .set_response_timeout(Some(RESPONSE_TIMEOUT))
 }
 
-async fn connect(client: &Client, config: AsyncConnectionConfig) -> Result<MultiplexedConnection, StoreError> {
+pub(super) async fn connect(
+    client: &Client,
+    config: AsyncConnectionConfig,
+) -> Result<MultiplexedConnection, StoreError> {
     client.get_multiplexed_async_connection_with_config(&config).await.map_err(|error| {
         let address = client.get_connection_info().addr();
         let cause = if error.is_timeout() { "no answer in time".into() } else { error.to_string() };

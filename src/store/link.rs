@@ -61,6 +61,10 @@ impl Link {
         Self { shared: Arc::new(shared), keeper: OnceLock::new() }
     }
 
+    pub fn dialer(&self) -> &Dialer {
+        &self.shared.dialer
+    }
+
     pub fn is_cluster(&self) -> bool {
         matches!(self.shared.dialer, Dialer::Cluster(_))
     }

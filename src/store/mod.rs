@@ -8,13 +8,18 @@
 //! | `keepwarm:locks:…` | hash | for each lock token, its deadline and the keys that it covers |
 //! | `keepwarm:budget:…` | string | an origin's next free moment |
 //! | `keepwarm:pause:…` | string | nothing; it exists while the group is paused |
+//! | `keepwarm:bloom:…` | string | a group's [Bloom filter](crate::bloom) |
+//! | `keepwarm:bloom-draft:…` | string | a filter on its way to Redis |
+//! | `keepwarm:decay:…` | string | nothing; it exists while a set of read counts needs no halving |
 //! | `keepwarm:list:…` | string | the last good ids of a remote list |
 
 mod app_lock;
+mod bloom;
 mod commit;
 mod control;
 mod dial;
 mod error;
+mod hot;
 mod keys;
 mod link;
 mod lists;
@@ -22,6 +27,7 @@ mod lock;
 mod look;
 mod scripts;
 mod settings;
+mod tracking;
 
 use std::sync::Arc;
 
@@ -29,6 +35,7 @@ use redis::{Cmd, FromRedisValue};
 use tokio_util::task::TaskTracker;
 
 pub use self::{
+    bloom::Draft,
     commit::{Committed, Swap, Write},
     control::Memory,
     dial::choose_tls_provider,
@@ -39,6 +46,7 @@ pub use self::{
     lock::Lease,
     look::ValueSize,
     settings::{RedisSettings, Tls, Topology},
+    tracking::{OnChange, Tracking},
 };
 use crate::model::Millis;
 

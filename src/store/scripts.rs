@@ -36,6 +36,9 @@ scripts! {
     NOTE = "note";
     APP_LOCK = "app_lock";
     BUDGET = "clock" "budget";
+    BLOOM = "bloom";
+    BLOOM_OPEN = "bloom_open";
+    BLOOM_SWAP = "bloom_swap";
 }
 
 /// `command`, with `EVAL` in place of `EVALSHA`. That also caches the script, on the very node

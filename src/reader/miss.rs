@@ -1,0 +1,192 @@
+//! Loading what Redis does not have, while its callers wait.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::{
+    BATCH, Cacheable, Core, Error, Served, Source,
+    flights::{Flight, Seat},
+    loader::{Attempt, Load},
+    local::Ticket,
+    lookup::Found,
+    served::Answer,
+};
+use crate::{
+    model::{Millis, State, duration},
+    policy,
+    refresh::{Demand, Job, Loader, Outcome, Report},
+};
+
+/// Why Redis gave no value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Miss {
+    Absent,
+    /// It is not an envelope of this type, as after the type gained a field.
+    Unreadable {
+        loaded_at: Millis,
+    },
+    Unreachable,
+}
+
+struct Wanted<T> {
+    flight: Flight<Answer<T>>,
+    miss: Miss,
+}
+
+/// The wait before a caller that lost the lock looks again.
+pub(super) fn next_look(looks: u32, deadline: Instant) -> Instant {
+    deadline.min(Instant::now() + duration(policy::backoff(looks, 4, 50, fastrand::f64())))
+}
+
+impl<T: Cacheable> Core<T> {
+    /// One answer for each miss. The work runs in tasks of its own, so a caller that is cancelled
+    /// neither strands the others nor throws away a load.
+    pub async fn load_misses(self: &Arc<Self>, misses: &[(&str, Miss)], load: &Load<T>) -> Vec<Answer<T>> {
+        let deadline = Instant::now() + self.limits.max_wait;
+        let mut answers = vec![Err(Error::Busy); misses.len()];
+        let mut open: Vec<usize> = (0..misses.len()).collect();
+        while !open.is_empty() {
+            let (mut seats, mut wanted) = (Vec::new(), Vec::new());
+            for index in open.drain(..) {
+                let (id, miss) = misses[index];
+                let (seat, flight) = self.flights.board(id);
+                seats.push((index, seat, flight.is_none().then_some(deadline)));
+                wanted.extend(flight.map(|flight| Wanted { flight, miss }));
+            }
+            while !wanted.is_empty() {
+                let batch = wanted.split_off((wanted.len() - 1) / BATCH * BATCH);
+                tokio::spawn(self.clone().fly(batch, load.clone(), deadline));
+            }
+            for (index, seat, patience) in seats {
+                answers[index] = arrival(seat, patience).await;
+                // The flight gave up at its first caller's deadline, which was before this one's.
+                if patience.is_some() && matches!(answers[index], Err(Error::Busy)) {
+                    open.push(index);
+                }
+            }
+            if Instant::now() >= deadline {
+                break;
+            }
+        }
+        answers
+    }
+
+    async fn fly(self: Arc<Self>, mut wanted: Vec<Wanted<T>>, load: Load<T>, deadline: Instant) {
+        for looks in 1.. {
+            if let Ok(_turn) = timeout_at(deadline, self.turns.acquire()).await {
+                let (cut_off, reachable) = wanted.into_iter().partition(|wanted| wanted.miss == Miss::Unreachable);
+                let (busy, mut uncacheable) = self.fill(reachable, &load).await;
+                uncacheable.extend::<Vec<_>>(cut_off);
+                self.load_uncached(uncacheable, &load).await;
+                wanted = busy;
+            }
+            if wanted.is_empty() {
+                return;
+            }
+            sleep_until(next_look(looks, deadline)).await;
+            wanted = self.look_again(wanted).await;
+            if wanted.is_empty() || Instant::now() >= deadline {
+                break;
+            }
+        }
+        wanted.into_iter().for_each(|wanted| wanted.flight.land(Err(Error::Busy)));
+    }
+
+    /// Locks, checks, loads and writes. Returns the ids to look at again, and those that cannot be written.
+    async fn fill(self: &Arc<Self>, wanted: Vec<Wanted<T>>, load: &Load<T>) -> (Vec<Wanted<T>>, Vec<Wanted<T>>) {
+        let (mut again, mut uncacheable, mut unconfirmed) = (Vec::new(), Vec::new(), Vec::new());
+        let since =
+            |wanted: &Wanted<T>| if let Miss::Unreadable { loaded_at } = wanted.miss { loaded_at + 1 } else { 0 };
+        let demand = Demand { loaded_since: wanted.iter().map(since).max().unwrap_or(0), ..Demand::default() };
+        let (ids, tickets) = self.ids_and_tickets(&wanted);
+        let attempt = Attempt::new(load, self.limits.load_timeout);
+        let reports = self.refresh(&ids, &attempt, demand).await;
+
+        for ((wanted, ticket), Report { outcome, status }) in wanted.into_iter().zip(tickets).zip(reports) {
+            let id = &wanted.flight.id;
+            if let Outcome::Unreachable(error) = &outcome {
+                self.warn("loading without Redis", error);
+            }
+            match (attempt.take(id), outcome, status) {
+                (Some(Err(error)), ..) => wanted.flight.land(Err(error)),
+                (Some(Ok(value)), Outcome::Written | Outcome::NotFound, Some(status)) => {
+                    self.remember(id, ticket, &value, status.fresh_until);
+                    unconfirmed.extend(status.unconfirmed.then(|| (id.clone(), status.due_at)));
+                    wanted.flight.land(Ok(Served { value, source: Source::Loaded }));
+                }
+                // The app's write is newer than what was loaded.
+                (Some(Ok(_)), Outcome::Changed, _) => again.push(wanted),
+                (Some(Ok(value)), ..) => self.land_uncached(wanted, ticket, Ok(value)),
+                (None, Outcome::Paused | Outcome::Unreachable(_), _) => uncacheable.push(wanted),
+                (None, _, Some(status)) if status.state == State::Foreign => {
+                    self.warn("a key is left alone, and its id is loaded on each read", "it holds no envelope");
+                    uncacheable.push(wanted);
+                }
+                (None, ..) => again.push(wanted),
+            }
+        }
+        self.confirm(unconfirmed, load);
+        (again, uncacheable)
+    }
+
+    pub async fn refresh(&self, ids: &[&str], attempt: &Attempt<'_, T>, demand: Demand) -> Vec<Report> {
+        let jobs: Vec<Job<'_>> = ids.iter().map(|id| Job { id, untouched: false }).collect();
+        if jobs.is_empty() { Vec::new() } else { self.refresher.refresh(&jobs, attempt, demand, &[]).await }
+    }
+
+    async fn load_uncached(&self, wanted: Vec<Wanted<T>>, load: &Load<T>) {
+        if wanted.is_empty() {
+            return;
+        }
+        let (ids, tickets) = self.ids_and_tickets(&wanted);
+        let attempt = Attempt::new(load, self.limits.load_timeout);
+        attempt.load(&ids).await;
+        for (wanted, ticket) in wanted.into_iter().zip(tickets) {
+            let result = attempt.take(&wanted.flight.id).unwrap_or(Err(Error::Busy));
+            self.land_uncached(wanted, ticket, result);
+        }
+    }
+
+    fn land_uncached(&self, wanted: Wanted<T>, ticket: Ticket, result: Result<super::Value<T>, Error>) {
+        if let Ok(value) = &result {
+            let timing = &self.spec().timing;
+            let life =
+                policy::jittered(timing, if value.is_some() { timing.ttl } else { timing.null_ttl }, fastrand::f64());
+            self.remember(&wanted.flight.id, ticket.unlinked(), value, self.store().now() + life);
+        }
+        wanted.flight.land(result.map(|value| Served { value, source: Source::Uncached }));
+    }
+
+    /// Lands the ids that somebody else has written, and returns the rest.
+    async fn look_again(&self, wanted: Vec<Wanted<T>>) -> Vec<Wanted<T>> {
+        let found = self.read(&wanted.iter().map(|wanted| &*wanted.flight.id).collect::<Vec<_>>()).await;
+        let mut rest = Vec::new();
+        for (Wanted { flight, .. }, found) in wanted.into_iter().zip(found) {
+            match found {
+                Found::Fresh(value) => flight.land(Ok(Served { value, source: Source::Waited })),
+                Found::Stale(value) => flight.land(Ok(Served { value, source: Source::Stale })),
+                Found::Not(miss) => rest.push(Wanted { flight, miss }),
+            }
+        }
+        rest
+    }
+
+    fn ids_and_tickets<'a>(&self, wanted: &'a [Wanted<T>]) -> (Vec<&'a str>, Vec<Ticket>) {
+        wanted.iter().map(|wanted| (&*wanted.flight.id, self.ticket(&wanted.flight.id))).unzip()
+    }
+}
+
+/// The answer of a flight. Only the caller that started it has no `deadline`, and waits out its own loader.
+async fn arrival<T>(mut seat: Seat<Answer<T>>, deadline: Option<Instant>) -> Answer<T> {
+    let landed = async { drop(seat.wait_for(Option::is_some).await) };
+    match deadline {
+        Some(deadline) => drop(timeout_at(deadline, landed).await),
+        None => landed.await,
+    }
+    let mut served = seat.borrow().clone().unwrap_or(Err(Error::Busy))?;
+    if deadline.is_some() && matches!(served.source, Source::Loaded | Source::Uncached) {
+        served.source = Source::Waited;
+    }
+    Ok(served)
+}

@@ -1,0 +1,27 @@
+//! Warnings about what may happen on every read.
+
+use std::{
+    collections::HashMap,
+    fmt::Display,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use super::locked;
+
+const QUIET: Duration = Duration::from_secs(60);
+
+/// When each warning was last logged.
+#[derive(Default)]
+pub(super) struct Warnings(Mutex<HashMap<&'static str, Instant>>);
+
+impl Warnings {
+    pub fn warn(&self, key: &str, message: &'static str, cause: impl Display) {
+        let mut logged = locked(&self.0);
+        if logged.get(message).is_none_or(|at| at.elapsed() >= QUIET) {
+            logged.insert(message, Instant::now());
+            drop(logged);
+            tracing::warn!(key, %cause, "{message}");
+        }
+    }
+}

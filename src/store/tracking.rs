@@ -1,0 +1,90 @@
+//! Hearing of changes to keys, with `CLIENT TRACKING`.
+//!
+//! It has connections of its own, one to each primary: they need RESP3, and a proxy may hang up on
+//! `CLIENT`. The client library would also reconnect to a Cluster's node without saying so.
+
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
+
+use futures_util::future::try_join_all;
+use redis::{Client, FromRedisValue, PushInfo, PushKind, Value, aio::MultiplexedConnection};
+
+use super::{
+    Health, Store, StoreError,
+    dial::{self, Address, Dialer},
+};
+
+/// Told the name of a key that changed, or `None` when all did.
+pub type OnChange = Arc<dyn Fn(Option<&[u8]>) + Send + Sync>;
+
+/// Reports changes for as long as it lives.
+pub struct Tracking {
+    store: Store,
+    /// Of the connection that values are read on. Another one may lead to another server.
+    health: Health,
+    primaries: Vec<Client>,
+    connections: Vec<MultiplexedConnection>,
+}
+
+impl Store {
+    /// Starts to report every change to a key that starts with `prefix`.
+    pub async fn track(&self, prefix: &str, on_change: OnChange) -> Result<Tracking, StoreError> {
+        self.connect().await?;
+        let (health, primaries) = (self.health(), self.primaries().await?);
+        let connections = try_join_all(primaries.iter().map(|node| listen(node, prefix, on_change.clone()))).await?;
+        Ok(Tracking { store: self.clone(), health, primaries, connections })
+    }
+
+    async fn primaries(&self) -> Result<Vec<Client>, StoreError> {
+        match self.link.dialer() {
+            Dialer::Single(client) => Ok(vec![(**client).clone()]),
+            Dialer::Sentinel(sentinels) => Ok(vec![sentinels.like.at(sentinels.primary().await?)?]),
+            Dialer::Cluster(cluster) => {
+                let ranges: Vec<Vec<Value>> = self.query(redis::cmd("CLUSTER").arg("SLOTS")).await?;
+                let owners: Option<BTreeSet<Address>> = ranges.into_iter().map(owner).collect();
+                owners.ok_or_else(StoreError::unexpected_reply)?.into_iter().map(|at| cluster.like.at(at)).collect()
+            }
+        }
+    }
+}
+
+/// The primary in a row of `CLUSTER SLOTS`.
+fn owner(range: Vec<Value>) -> Option<Address> {
+    let mut node = range.into_iter().nth(2)?.into_sequence().ok()?.into_iter();
+    Some((String::from_redis_value(node.next()?).ok()?, u16::from_redis_value(node.next()?).ok()?))
+}
+
+async fn listen(node: &Client, prefix: &str, on_change: OnChange) -> Result<MultiplexedConnection, StoreError> {
+    let on_push = move |push: PushInfo| {
+        match (push.kind, push.data.first()) {
+            (PushKind::Invalidate, Some(Value::Array(keys))) => {
+                keys.iter().for_each(|key| on_change(if let Value::BulkString(key) = key { Some(key) } else { None }));
+            }
+            (PushKind::Invalidate, _) => on_change(None),
+            _ => {}
+        }
+        Ok::<(), Infallible>(())
+    };
+    let info = node.get_connection_info().clone();
+    let resp3 = info.redis_settings().clone().set_protocol(redis::ProtocolVersion::RESP3);
+    let node = Client::open(info.set_redis_settings(resp3))?;
+    let mut connection = dial::connect(&node, dial::config().set_push_sender(on_push)).await?;
+    let mut track = redis::cmd("CLIENT");
+    track.arg(&["TRACKING", "ON", "BCAST", "PREFIX", prefix]).exec_async(&mut connection).await?;
+    Ok(connection)
+}
+
+impl Tracking {
+    /// Succeeds only if every change made before the call has been reported. Replies and reports
+    /// share a connection, so a reply proves that no earlier report is still on its way.
+    pub async fn prove(&mut self) -> Result<(), StoreError> {
+        let ping = redis::cmd("PING");
+        try_join_all(self.connections.iter_mut().map(|connection| ping.exec_async(connection))).await?;
+        let address = |node: &Client| node.get_connection_info().addr().to_string();
+        let in_place = self.store.primaries().await?.iter().map(address).eq(self.primaries.iter().map(address));
+        if in_place && self.store.health() == self.health {
+            Ok(())
+        } else {
+            Err(StoreError::new("a primary has changed"))
+        }
+    }
+}

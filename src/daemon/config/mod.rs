@@ -1,7 +1,121 @@
 //! hotkeys.yaml: reading it, checking it, and the settings that result.
 
+mod connections;
+mod error;
+mod group;
 mod id_pattern;
+mod list;
+pub mod raw;
+mod scalar;
+mod schedule;
 mod settings;
+mod source;
 
-pub use id_pattern::IdPattern;
-pub use settings::*;
+use std::{
+    collections::BTreeMap,
+    io::Read as _,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use chrono_tz::Tz;
+
+use self::error::{Field, Problem};
+pub use self::{
+    error::ConfigError,
+    id_pattern::IdPattern,
+    schedule::{Schedule, parse_instant},
+    settings::*,
+};
+use crate::store::RedisSettings;
+
+/// The largest config file, in bytes.
+const LARGEST: u64 = 16 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub redis: RedisSettings,
+    pub listen: SocketAddr,
+    pub timezone: Option<Tz>,
+    pub origins: BTreeMap<String, Arc<OriginConfig>>,
+    /// In the order of the file.
+    pub groups: Vec<Arc<GroupConfig>>,
+}
+
+/// What the parts of a file are resolved against.
+struct Scope<'a> {
+    folder: &'a Path,
+    timezone: Option<Tz>,
+    origins: BTreeMap<String, Arc<OriginConfig>>,
+}
+
+impl Scope<'_> {
+    fn origin(&self, at: &Field, name: &str) -> Result<Arc<OriginConfig>, Problem> {
+        self.origins.get(name).cloned().ok_or_else(|| {
+            let known: Vec<&str> = self.origins.keys().map(String::as_str).collect();
+            at.problem(format!("({name}) is not under origins, which has [{}]", known.join(", ")))
+        })
+    }
+
+    fn path(&self, relative: &str) -> PathBuf {
+        self.folder.join(relative)
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::parse(path, &Self::read(path)?)
+    }
+
+    /// The text of the file at `path`.
+    pub fn read(path: &Path) -> Result<String, ConfigError> {
+        let refuse = |message: String| ConfigError::new(path, None, message);
+        let mut bytes = Vec::new();
+        std::fs::File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes)).map_err(|error| {
+            refuse(format!("cannot be read: {error}; name the file with -c, or make one with `keepwarm init`"))
+        })?;
+        if bytes.len() as u64 > LARGEST {
+            return Err(refuse("is over 16 MiB; move the ids to a list file".into()));
+        }
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(text.into_owned()),
+            (text, _, true) => {
+                let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).map(|n| n + 1);
+                Err(ConfigError::new(path, line, "is not UTF-8; save the file as UTF-8".into()))
+            }
+        }
+    }
+
+    /// Checks `text`, which was read from `path`.
+    pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
+        let file: raw::File = serde_yaml::from_str(text).map_err(|error| ConfigError::from_yaml(path, &error))?;
+        Self::resolve(file, path.parent().unwrap_or(Path::new(""))).map_err(|problem| problem.locate(path, text))
+    }
+
+    fn resolve(file: raw::File, folder: &Path) -> Result<Self, Problem> {
+        let root = Field::default();
+        let mut scope = Scope { folder, timezone: file.timezone.map(|zone| zone.0), origins: BTreeMap::new() };
+        let redis = connections::redis(&root.child("redis"), file.redis, &scope)?;
+        for (name, origin) in file.origins.0 {
+            let origin = connections::origin(&root.child("origins").named(&name)?, &name, origin, &scope)?;
+            scope.origins.insert(name, Arc::new(origin));
+        }
+
+        let mut groups = Vec::new();
+        let mut owners = BTreeMap::new();
+        for (name, group) in file.groups.0 {
+            let at = root.child("groups").named(&name)?;
+            let group = group::resolve(&at, &name, group.merged(), &scope)?;
+            if let Some(other) = owners.insert(group.spec.key.as_str().to_owned(), name) {
+                return Err(at.child("key").problem(format!("is also the key of group {other}; give that group these ids")));
+            }
+            groups.push(Arc::new(group));
+        }
+        if groups.is_empty() {
+            return Err(root.child("groups").problem("is empty; add a group, with a key, a format, an origin and a ttl"));
+        }
+        let listen = file.listen.map_or(SocketAddr::from(([127, 0, 0, 1], 9464)), |listen| listen.0);
+        Ok(Self { redis, listen, timezone: scope.timezone, origins: scope.origins, groups })
+    }
+}

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use chrono_tz::Tz;
 
-use super::IdPattern;
+use super::{IdPattern, Schedule};
 use crate::model::{GroupSpec, IdSet, Millis, Secret, TimeFormat};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +47,7 @@ pub struct GroupConfig {
     /// The inline ids. A single-key group has the one id `""`.
     pub ids: Arc<IdSet>,
     pub lists: Vec<ListConfig>,
+    pub cutovers: Arc<Schedule>,
 }
 
 /// How a group's values are loaded.

@@ -1,0 +1,92 @@
+//! Checks a group's `lists`.
+
+use std::time::Duration;
+
+use url::Url;
+
+use super::{
+    Backend, Field, ListConfig, ListSource, NacosSource, Problem, Scope,
+    connections::{address, given, within},
+    parse_instant, raw,
+    scalar::Text,
+};
+use crate::model::duration;
+
+pub(super) fn resolve_all(at: &Field, raw: Vec<raw::List>, scope: &Scope<'_>) -> Result<Vec<ListConfig>, Problem> {
+    let mut lists: Vec<ListConfig> = Vec::new();
+    for (index, raw) in raw.into_iter().enumerate() {
+        let mut list = resolve(&at.item(index), raw, scope)?;
+        if lists.iter().any(|other| other.label == list.label) {
+            list.label = format!("{} #{}", list.label, index + 1);
+        }
+        lists.push(list);
+    }
+    Ok(lists)
+}
+
+fn resolve(at: &Field, raw: raw::List, scope: &Scope<'_>) -> Result<ListConfig, Problem> {
+    let (label, source, every) = match (raw.file, raw.nacos, raw.http, raw.sql, raw.redis) {
+        (Some(file), None, None, None, None) => (file.0.clone(), ListSource::File(scope.path(&file.0)), 200),
+        (None, Some(raw), None, None, None) => {
+            let nacos = nacos(&at.child("nacos"), raw)?;
+            (format!("nacos:{}", nacos.data_id), ListSource::Nacos(nacos), 500)
+        }
+        (None, None, Some(url), None, None) => {
+            (address(&http_url(&at.child("http"), &url.0)?), ListSource::Http(url.0.into()), 5000)
+        }
+        (None, None, None, Some(sql), None) => {
+            let at = at.child("sql").child("origin");
+            let origin = scope.origin(&at, &sql.origin.0)?;
+            if origin.backend == Backend::Http {
+                return Err(at.problem("is an HTTP origin; name a database, or use an http list"));
+            }
+            (format!("sql:{}", origin.name), ListSource::Sql { origin, query: sql.query.0 }, 30_000)
+        }
+        (None, None, None, None, Some(set)) => {
+            let top = set.top.map(|top| within(&at.child("redis").child("top"), top.0, 1..=1_000_000)).transpose()?;
+            (format!("redis:{}", set.key.0), ListSource::Redis { key: set.key.0, top }, 5000)
+        }
+        _ => return Err(at.problem("needs exactly one of file, nacos, http, sql and redis")),
+    };
+    if matches!(source, ListSource::Sql { .. } | ListSource::Redis { .. }) {
+        at.forbid(&[("column", raw.column.is_some()), ("sheet", raw.sheet.is_some())], "is for lists that are tables")?;
+    }
+    let instant = |field, text: Option<Text>| {
+        text.map(|text| parse_instant(&text.0, scope.timezone).map_err(|problem| at.child(field).problem(problem))).transpose()
+    };
+    let (from, until) = (instant("from", raw.from)?, instant("until", raw.until)?);
+    if from.zip(until).is_some_and(|(from, until)| from >= until) {
+        return Err(at.child("until").problem("must be later than from"));
+    }
+    let every = duration(raw.every.map_or(every, |span| span.0.0));
+    Ok(ListConfig {
+        label: given(raw.name).unwrap_or(label),
+        source,
+        column: given(raw.column),
+        sheet: given(raw.sheet),
+        every: within(&at.child("every"), every, Duration::from_millis(50)..=Duration::from_secs(86_400))?,
+        from,
+        until,
+    })
+}
+
+fn http_url(at: &Field, text: &str) -> Result<Url, Problem> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| at.problem("must be a URL that starts with http:// or https://"))
+}
+
+fn nacos(at: &Field, raw: raw::Nacos) -> Result<NacosSource, Problem> {
+    let (url_at, urls) = (at.child("url"), raw.url.into_vec());
+    at.require("url", urls.first(), "such as http://nacos:8848")?;
+    for url in &urls {
+        if http_url(&url_at, url)?.password().is_some() {
+            return Err(url_at.problem("must not hold a login; use the username and password fields"));
+        }
+    }
+    let (username, password) = (given(raw.username), given(raw.password));
+    if username.is_some() != password.is_some() {
+        return Err(at.problem("needs both username and password, or neither"));
+    }
+    let group = given(raw.group).unwrap_or_else(|| "DEFAULT_GROUP".into());
+    Ok(NacosSource { urls, data_id: raw.data_id.0, group, namespace: given(raw.namespace), username, password })
+}

@@ -1,6 +1,11 @@
 //! The service and its command line. Not a library interface: anything here may change.
 
+pub mod cli;
 pub mod config;
+pub mod engine;
 mod json;
 pub mod lists;
+pub mod metrics;
 pub mod origin;
+pub mod supervisor;
+pub mod web;

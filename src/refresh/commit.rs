@@ -19,7 +19,7 @@ impl Refresher {
         if answers.is_empty() {
             return;
         }
-        self.size.learn(answers.iter().map(|(_, data)| data.as_ref().map_or(0, Vec::len)));
+        self.size.learn(answers.iter().filter_map(|(_, data)| data.as_ref().map(Vec::len)));
         let (paused, ()) = tokio::join!(self.store.is_paused(&self.spec.key), self.recall(&mut answers, reports));
         if paused != Ok(false) {
             let report = paused.map_or_else(Report::from, |_| Outcome::Paused.into());

@@ -23,11 +23,12 @@ impl ValueSize {
         self.0.load(Relaxed)
     }
 
-    pub fn learn(&self, sizes: impl ExactSizeIterator<Item = usize>) {
-        let count = sizes.len().max(1);
+    /// Takes the sizes of the values that some keys had.
+    pub fn learn(&self, sizes: impl Iterator<Item = usize>) {
+        let (count, sum) = sizes.fold((0, 0), |(count, sum), size| (count + 1, sum + size));
         // It rises at once, and falls quickly only on the word of many keys.
-        let (mean, known) = (sizes.sum::<usize>() / count, self.get());
-        self.0.store(mean.max(known / count.min(8)), Relaxed);
+        let least = if count < 8 { self.get() * 3 / 4 } else { self.get() / 8 };
+        self.0.store((sum / count.max(1)).max(least), Relaxed);
     }
 }
 
@@ -49,7 +50,11 @@ impl Store {
             let mut replies = replies.into_iter();
             let records = read_records(part, &mut replies)?;
             let values = array(&mut replies)?;
-            size.learn(values.iter().map(|value| if let Value::BulkString(bytes) = value { bytes.len() } else { 0 }));
+            size.learn(
+                values
+                    .iter()
+                    .filter_map(|value| if let Value::BulkString(bytes) = value { Some(bytes.len()) } else { None }),
+            );
             let expiries = read_expiries(part.items.len(), replies)?;
             let seen = records.into_iter().zip(values).zip(expiries).map(|((record, value), expiry)| {
                 let content = match value {

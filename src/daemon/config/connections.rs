@@ -19,7 +19,11 @@ pub(super) fn given<T: From<String>>(text: Option<Text>) -> Option<T> {
     text.map(|text| text.0).filter(|text| !text.is_empty()).map(T::from)
 }
 
-pub(super) fn within<T: PartialOrd + std::fmt::Debug>(at: &Field, value: T, range: RangeInclusive<T>) -> Result<T, Problem> {
+pub(super) fn within<T: PartialOrd + std::fmt::Debug>(
+    at: &Field,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<T, Problem> {
     if range.contains(&value) {
         return Ok(value);
     }
@@ -60,7 +64,8 @@ pub(super) fn redis(at: &Field, raw: raw::Redis, scope: &Scope<'_>) -> Result<Re
         _ => return Err(at.problem("needs exactly one of url, cluster and sentinel")),
     };
     let (files, tls_at) = (raw.tls.unwrap_or_default(), at.child("tls"));
-    let identity = match (pem(&tls_at.child("cert"), files.cert, scope)?, pem(&tls_at.child("key"), files.key, scope)?) {
+    let identity = match (pem(&tls_at.child("cert"), files.cert, scope)?, pem(&tls_at.child("key"), files.key, scope)?)
+    {
         (Some(certificate), Some(key)) => Some((certificate, key.into())),
         (None, None) => None,
         _ => return Err(tls_at.problem("needs both cert and key, or neither")),
@@ -90,8 +95,13 @@ pub(super) fn origin(at: &Field, name: &str, raw: raw::Origin, scope: &Scope<'_>
     }
     let mut headers = Vec::new();
     for (name, Scalar(value)) in raw.headers.unwrap_or_default().0 {
-        if reqwest::header::HeaderName::try_from(&name).is_err() || reqwest::header::HeaderValue::try_from(&value).is_err() {
-            return Err(at.child("headers").child(&name).problem("is not a valid header; look for a space in its name or a line break in its value"));
+        if reqwest::header::HeaderName::try_from(&name).is_err()
+            || reqwest::header::HeaderValue::try_from(&value).is_err()
+        {
+            return Err(at
+                .child("headers")
+                .child(&name)
+                .problem("is not a valid header; look for a space in its name or a line break in its value"));
         }
         headers.push((name, value.into()));
     }

@@ -20,7 +20,8 @@ impl ConfigError {
         static NOISE: LazyLock<Result<Regex, regex::Error>> =
             LazyLock::new(|| Regex::new(r#"(invalid type: [a-z ]+) ["`].*["`](, expected)| at line \d+ column \d+$"#));
         let message = error.to_string();
-        let mut message = NOISE.as_ref().map_or(message.clone(), |noise| noise.replace_all(&message, "$1$2").into_owned());
+        let mut message =
+            NOISE.as_ref().map_or(message.clone(), |noise| noise.replace_all(&message, "$1$2").into_owned());
         if message.contains("unknown field `<<`") {
             message = "a merge key (<<) works only directly inside a group; write the fields out here".into();
         } else if message.contains("cannot start any token") || message.contains("tab character") {

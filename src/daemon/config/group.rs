@@ -55,7 +55,9 @@ pub(super) fn resolve(at: &Field, name: &str, mut raw: raw::Group, scope: &Scope
     } else {
         let ids = raw.ids.unwrap_or_default();
         for (index, Scalar(id)) in ids.iter().enumerate() {
-            id_pattern.check(id).map_err(|problem| at.child("ids").item(index).problem(format!("({id:?}) {problem}")))?;
+            id_pattern
+                .check(id)
+                .map_err(|problem| at.child("ids").item(index).problem(format!("({id:?}) {problem}")))?;
         }
         ids.into_iter().map(|id| id.0).collect()
     };
@@ -68,7 +70,9 @@ fn template(at: &Field, text: &str) -> Result<KeyTemplate, Problem> {
     let misspelt = ["{ids}", "{ID}", "{Id}", "{ id }", "%s", "%d"].into_iter().find(|wrong| text.contains(wrong));
     match misspelt.filter(|_| !text.contains("{id}")) {
         _ if text.is_empty() => Err(at.problem("is empty")),
-        _ if text.starts_with("keepwarm:") => Err(at.problem("must not start with keepwarm:, which is kept for its own data")),
+        _ if text.starts_with("keepwarm:") => {
+            Err(at.problem("must not start with keepwarm:, which is kept for its own data"))
+        }
         Some(wrong) => Err(at.problem(format!("has {wrong}, but the placeholder is {{id}}"))),
         None => Ok(KeyTemplate::new(text)),
     }
@@ -88,7 +92,10 @@ fn format(at: &Field, raw: &mut raw::Group, scope: &Scope<'_>) -> Result<Format,
         (FormatName::Plain, None) => Ok(Format::Plain { json: true }),
         (FormatName::Plain, Some(_)) => Err(at.child("envelope").problem("needs format: envelope")),
         (FormatName::Envelope, None) => {
-            at.forbid(&[("null_value", raw.null_value.is_some())], "has no use in keepwarm's envelope, which gets \"data\":null")?;
+            at.forbid(
+                &[("null_value", raw.null_value.is_some())],
+                "has no use in keepwarm's envelope, which gets \"data\":null",
+            )?;
             Ok(Format::Envelope)
         }
         (FormatName::Envelope, Some(envelope)) => {
@@ -101,7 +108,12 @@ fn format(at: &Field, raw: &mut raw::Group, scope: &Scope<'_>) -> Result<Format,
             if data_field == expiry_field {
                 return Err(at.child("expiry_field").problem("must differ from data_field"));
             }
-            Ok(Format::Custom(CustomEnvelope { data_field, expiry_field, time, zone: scope.timezone.unwrap_or_default() }))
+            Ok(Format::Custom(CustomEnvelope {
+                data_field,
+                expiry_field,
+                time,
+                zone: scope.timezone.unwrap_or_default(),
+            }))
         }
     }
 }
@@ -122,8 +134,15 @@ fn extend_only(at: &Field, raw: &raw::Group) -> Result<Format, Problem> {
         ("lease", raw.lease.is_some()),
         ("cutovers", raw.cutovers.is_some()),
     ];
-    at.forbid(&[&others[..], &source::sql_fields(raw), &source::http_fields(raw)].concat(), "has no use in mode: extend, which loads nothing")?;
-    at.require("max_stale", raw.max_stale.as_ref(), "in mode: extend, write how long past ttl a value may be kept alive, or forever")?;
+    at.forbid(
+        &[&others[..], &source::sql_fields(raw), &source::http_fields(raw)].concat(),
+        "has no use in mode: extend, which loads nothing",
+    )?;
+    at.require(
+        "max_stale",
+        raw.max_stale.as_ref(),
+        "in mode: extend, write how long past ttl a value may be kept alive, or forever",
+    )?;
     Ok(Format::Plain { json: false })
 }
 
@@ -140,7 +159,9 @@ fn timing(at: &Field, raw: &raw::Group, format: &Format) -> Result<Timing, Probl
     };
     let timing = options.resolve(format.is_envelope()).map_err(|error| at.child(error.field).problem(error.problem))?;
     if policy::in_whole_seconds(format) && (timing.ttl as f64 * (1.0 - timing.jitter)) < 1500.0 {
-        return Err(at.child("ttl").problem("must leave at least 1.5s after jitter, because the envelope's time is in whole seconds"));
+        return Err(at
+            .child("ttl")
+            .problem("must leave at least 1.5s after jitter, because the envelope's time is in whole seconds"));
     }
     Ok(timing)
 }

@@ -52,7 +52,8 @@ fn resolve(at: &Field, raw: raw::List, scope: &Scope<'_>) -> Result<ListConfig, 
         at.forbid(&[("column", raw.column.is_some()), ("sheet", raw.sheet.is_some())], "is for lists that are tables")?;
     }
     let instant = |field, text: Option<Text>| {
-        text.map(|text| parse_instant(&text.0, scope.timezone).map_err(|problem| at.child(field).problem(problem))).transpose()
+        text.map(|text| parse_instant(&text.0, scope.timezone).map_err(|problem| at.child(field).problem(problem)))
+            .transpose()
     };
     let (from, until) = (instant("from", raw.from)?, instant("until", raw.until)?);
     if from.zip(until).is_some_and(|(from, until)| from >= until) {

@@ -9,6 +9,7 @@ pub mod raw;
 mod scalar;
 mod schedule;
 mod settings;
+mod shard;
 mod source;
 
 use std::{
@@ -27,6 +28,7 @@ pub use self::{
     id_pattern::IdPattern,
     schedule::{Schedule, parse_instant},
     settings::*,
+    shard::Shard,
 };
 use crate::store::RedisSettings;
 
@@ -108,12 +110,16 @@ impl Config {
             let at = root.child("groups").named(&name)?;
             let group = group::resolve(&at, &name, group.merged(), &scope)?;
             if let Some(other) = owners.insert(group.spec.key.as_str().to_owned(), name) {
-                return Err(at.child("key").problem(format!("is also the key of group {other}; give that group these ids")));
+                return Err(at
+                    .child("key")
+                    .problem(format!("is also the key of group {other}; give that group these ids")));
             }
             groups.push(Arc::new(group));
         }
         if groups.is_empty() {
-            return Err(root.child("groups").problem("is empty; add a group, with a key, a format, an origin and a ttl"));
+            return Err(root
+                .child("groups")
+                .problem("is empty; add a group, with a key, a format, an origin and a ttl"));
         }
         let listen = file.listen.map_or(SocketAddr::from(([127, 0, 0, 1], 9464)), |listen| listen.0);
         Ok(Self { redis, listen, timezone: scope.timezone, origins: scope.origins, groups })

@@ -69,13 +69,15 @@ pub(super) fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> R
             rest = after;
             continue;
         }
-        let malformed = || "has a ${ that does not start ${NAME} or ${NAME:-default}; write $${ for the text itself".to_owned();
+        let malformed =
+            || "has a ${ that does not start ${NAME} or ${NAME:-default}; write $${ for the text itself".to_owned();
         let (inside, after) = after.split_once('}').ok_or_else(malformed)?;
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') || inside.contains("${") {
             return Err(malformed());
         }
-        let value = variable(name).filter(|value| !value.is_empty() || default.is_none()).or(default.map(str::to_owned));
+        let value =
+            variable(name).filter(|value| !value.is_empty() || default.is_none()).or(default.map(str::to_owned));
         let unset = || format!("the environment variable {name} is not set; set it, or write ${{{name}:-default}}");
         out.extend([before, &value.ok_or_else(unset)?]);
         rest = after;

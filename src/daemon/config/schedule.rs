@@ -23,8 +23,13 @@ pub fn parse_instant(text: &str, zone: Option<Tz>) -> Result<Millis, String> {
         Some(instant) => Some(instant.to_utc()),
         None => {
             let local = forms.iter().find_map(|form| NaiveDateTime::parse_from_str(&plain, form).ok());
-            let local = local.or_else(|| Some(NaiveDate::parse_from_str(&plain, "%Y-%m-%d").ok()?.and_time(NaiveTime::MIN)));
-            let no_zone = || format!("({text}) names no zone; add one, as in 2027-11-10 23:30+08:00, or set timezone at the top of the file");
+            let local =
+                local.or_else(|| Some(NaiveDate::parse_from_str(&plain, "%Y-%m-%d").ok()?.and_time(NaiveTime::MIN)));
+            let no_zone = || {
+                format!(
+                    "({text}) names no zone; add one, as in 2027-11-10 23:30+08:00, or set timezone at the top of the file"
+                )
+            };
             match local {
                 Some(local) => in_zone(local, zone.ok_or_else(no_zone)?),
                 None => None,
@@ -62,10 +67,15 @@ impl Schedule {
         if text.split_whitespace().count() < 4 && !text.starts_with('@') {
             self.instants.push(parse_instant(text, self.zone)?);
         } else {
-            let parser = CronParser::builder().seconds(Seconds::Optional).year(Year::Disallowed).sloppy_ranges(true).build();
-            let cron = parser.parse(text).map_err(|error| format!("({text}) is not cron with 5 or 6 fields: {error}"))?;
-            let zone = self.zone.ok_or_else(|| format!("({text}) is cron, which needs a zone; set timezone at the top of the file"))?;
-            cron.find_next_occurrence(&DateTime::UNIX_EPOCH.with_timezone(&zone), true).map_err(|_| format!("({text}) never occurs"))?;
+            let parser =
+                CronParser::builder().seconds(Seconds::Optional).year(Year::Disallowed).sloppy_ranges(true).build();
+            let cron =
+                parser.parse(text).map_err(|error| format!("({text}) is not cron with 5 or 6 fields: {error}"))?;
+            let zone = self
+                .zone
+                .ok_or_else(|| format!("({text}) is cron, which needs a zone; set timezone at the top of the file"))?;
+            cron.find_next_occurrence(&DateTime::UNIX_EPOCH.with_timezone(&zone), true)
+                .map_err(|_| format!("({text}) never occurs"))?;
             self.crons.push(cron);
         }
         self.entries.push(text.to_owned());
@@ -115,7 +125,9 @@ mod tests {
 
     #[test]
     fn times_are_read_as_people_write_them() {
-        for text in ["2027-11-11 00:00", "2027-11-11", "2027/11/11 0:00:00", "2027-11-10T16:00:00Z", "2027-11-11 00:00 +08:00"] {
+        for text in
+            ["2027-11-11 00:00", "2027-11-11", "2027/11/11 0:00:00", "2027-11-10T16:00:00Z", "2027-11-11 00:00 +08:00"]
+        {
             assert_eq!(parse_instant(text, Some(Shanghai)), Ok(1_825_862_400_000), "{text}");
         }
         assert!(parse_instant("2027-11-11 00:00", None).unwrap_err().contains("names no zone"));

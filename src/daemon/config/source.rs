@@ -9,7 +9,13 @@ use super::{
 use crate::model::TimeFormat;
 
 /// Takes the fields about loading out of `raw`.
-pub(super) fn resolve(at: &Field, raw: &mut raw::Group, single: bool, enveloped: bool, scope: &Scope<'_>) -> Result<Source, Problem> {
+pub(super) fn resolve(
+    at: &Field,
+    raw: &mut raw::Group,
+    single: bool,
+    enveloped: bool,
+    scope: &Scope<'_>,
+) -> Result<Source, Problem> {
     let name = at.require("origin", raw.origin.take(), "the name of an entry under origins")?;
     let origin = scope.origin(&at.child("origin"), &name.0)?;
     let request = match origin.backend {
@@ -20,7 +26,9 @@ pub(super) fn resolve(at: &Field, raw: &mut raw::Group, single: bool, enveloped:
         None => Shape::Row,
         Some(TextOr::Text(word)) if word.eq_ignore_ascii_case("row") => Shape::Row,
         Some(TextOr::Text(word)) if word.eq_ignore_ascii_case("rows") => Shape::Rows,
-        Some(TextOr::Text(word)) => return Err(at.child("value").problem(format!("({word}) must be row, rows or {{column: NAME}}"))),
+        Some(TextOr::Text(word)) => {
+            return Err(at.child("value").problem(format!("({word}) must be row, rows or {{column: NAME}}")));
+        }
         Some(TextOr::Other(column)) => Shape::Column(column.column.0),
     };
     Ok(Source {
@@ -61,14 +69,17 @@ fn sql(at: &Field, raw: &mut raw::Group, single: bool, scope: &Scope<'_>) -> Res
     Ok(SqlRequest { query, time_format })
 }
 
-pub(super) const NEEDS_ZONE: &str = "is a local time, so it needs the app's zone; add timezone, such as Asia/Shanghai, at the top of the file";
+pub(super) const NEEDS_ZONE: &str =
+    "is a local time, so it needs the app's zone; add timezone, such as Asia/Shanghai, at the top of the file";
 
 fn http(at: &Field, raw: &mut raw::Group, single: bool) -> Result<HttpRequest, Problem> {
     at.forbid(&sql_fields(raw), "is for databases, and this origin is HTTP")?;
     let path = at.require("path", raw.path.take(), "such as /products/{id} or /products?ids={ids}")?.0;
     match (single, path.contains("{id}"), path.contains("{ids}")) {
         (false, one, many) if one == many => return Err(at.child("path").problem("needs either {id} or {ids}")),
-        (true, one, many) if one || many => return Err(at.child("path").problem("has an id, but key has no {id}; add {id} to key")),
+        (true, one, many) if one || many => {
+            return Err(at.child("path").problem("has an id, but key has no {id}; add {id} to key"));
+        }
         _ => {}
     }
     let pointer = |at: Field, pointer: String| match pointer.chars().next() {

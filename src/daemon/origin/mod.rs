@@ -1,15 +1,24 @@
 //! Where values come from.
 
 mod batch;
+mod breaker;
 mod cell;
 pub mod client;
 mod error;
+mod gate;
+mod gates;
 mod http;
+mod loader;
 mod sql;
 
 use std::{ops::ControlFlow, sync::Arc};
 
-pub use self::error::{Fault, OriginError};
+pub use self::{
+    error::{Fault, OriginError},
+    gate::{Budget, Gate},
+    gates::Gates,
+    loader::{GroupLoader, Ticket},
+};
 use super::config::{Backend, OriginConfig, Request, Source};
 use crate::model::Loaded;
 

@@ -1,0 +1,119 @@
+//! The commands and their options.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::daemon::config::Shard;
+
+/// Keeps hot Redis keys present and fresh.
+#[derive(Parser)]
+#[command(
+    name = "keepwarm",
+    version,
+    after_help = "\
+Examples:
+  keepwarm demo                  see it work, with no set-up
+  keepwarm check --connect       try hotkeys.yaml against Redis and the origins
+  keepwarm run                   keep the listed keys warm
+  keepwarm status                is everything warm?
+
+Exit codes: 0 all is well, 1 the job failed, 2 bad usage or a bad config."
+)]
+pub struct Cli {
+    /// The config file
+    #[arg(short, long, global = true, value_name = "FILE", default_value = "hotkeys.yaml", env = "KEEPWARM_CONFIG")]
+    pub config: PathBuf,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Keep the listed keys warm until stopped
+    Run(RunArgs),
+    /// Validate the config and its list files
+    Check {
+        /// Also try a lock in Redis, each origin and each remote list
+        #[arg(long)]
+        connect: bool,
+    },
+    /// Load what is missing or due, confirm it, and exit
+    #[command(after_help = "\
+Examples:
+  keepwarm warm                                      every group
+  keepwarm warm --force product 100001 100002        reload two keys now
+  keepwarm warm --dry-run --at '2027-11-11 00:00'    what would the sale's lists need?")]
+    Warm(WarmArgs),
+    /// Show what Redis holds; exit 1 unless every listed key is warm
+    Status(StatusArgs),
+    /// Stop all writes, on every replica, until `resume`
+    Pause {
+        /// Only this group
+        group: Option<String>,
+    },
+    /// Start writing again after `pause`
+    Resume {
+        /// Only this group
+        group: Option<String>,
+    },
+    /// Watch it work, on a private Redis and a sample shop
+    Demo {
+        /// Stop after this long, such as 30s; otherwise Ctrl-C stops it
+        #[arg(long, value_parser = seconds_or_span)]
+        duration: Option<std::time::Duration>,
+    },
+}
+
+fn seconds_or_span(text: &str) -> Result<std::time::Duration, humantime::DurationError> {
+    text.parse().map(std::time::Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Keep only part I of N of the keys, counted from 0
+    #[arg(long, value_name = "I/N", default_value = "0/1", env = "KEEPWARM_SHARD")]
+    pub shard: Shard,
+    /// How to write the log; RUST_LOG sets its level
+    #[arg(long, value_enum, default_value = "text", env = "KEEPWARM_LOG_FORMAT")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct WarmArgs {
+    /// Only this group
+    pub group: Option<String>,
+    /// Only these ids, listed or not
+    #[arg(value_name = "ID")]
+    pub ids: Vec<String>,
+    /// Reload every key, due or not, and accept ids that have vanished
+    #[arg(long)]
+    pub force: bool,
+    /// Overwrite foreign values, this once
+    #[arg(long)]
+    pub takeover: bool,
+    /// Write nothing; estimate keys, memory and origin requests
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Use the lists as they will be at this time
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+}
+
+#[derive(Args)]
+pub struct StatusArgs {
+    /// Only this group
+    pub group: Option<String>,
+    /// Print JSON in place of a table
+    #[arg(long)]
+    pub json: bool,
+    /// Use the lists as they will be at this time
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+}

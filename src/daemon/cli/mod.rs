@@ -1,0 +1,55 @@
+//! The command line.
+
+mod args;
+mod check;
+mod demo;
+mod pause;
+mod rehearsal;
+mod run;
+mod session;
+mod status;
+mod text;
+mod warm;
+
+use std::process::ExitCode;
+
+use clap::Parser as _;
+
+use self::args::{Cli, Command};
+use super::config::ConfigError;
+
+/// Whether a command that ran to its end found all well.
+type Verdict = anyhow::Result<bool>;
+
+/// The command was used wrongly.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// Exits with 0 if all is well, 1 if the job failed, and 2 for bad usage or a bad config.
+pub fn main() -> ExitCode {
+    let Cli { config, command } = Cli::parse();
+    let verdict = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let verdict = runtime.block_on(async {
+            match command {
+                Command::Run(args) => run::run(&config, args).await,
+                Command::Check { connect } => check::check(&config, connect).await,
+                Command::Warm(args) => warm::warm(&config, args).await,
+                Command::Status(args) => status::status(&config, args).await,
+                Command::Pause { group } => pause::set(&config, group, true).await,
+                Command::Resume { group } => pause::set(&config, group, false).await,
+                Command::Demo { duration } => demo::demo(duration).await,
+            }
+        });
+        // A read that hangs on a blocking thread must not hold up the exit.
+        runtime.shutdown_background();
+        verdict
+    });
+    match verdict {
+        Ok(well) => ExitCode::from(u8::from(!well)),
+        Err(error) => {
+            text::error(format_args!("{error:#}"));
+            ExitCode::from(if error.is::<ConfigError>() || error.is::<Usage>() { 2 } else { 1 })
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Asking the origin without writing, and what that says about budget and memory.
+
+use std::collections::BTreeMap;
+
+use indicatif::HumanBytes;
+
+use super::{
+    session::{Inventory, Session},
+    text,
+};
+use crate::{
+    daemon::{engine::Tally, supervisor::Prepared},
+    format,
+    model::{IdSet, Loaded, Millis, State},
+    refresh::Loader as _,
+};
+
+/// A rehearsal takes about this many seconds of an origin's budget, and a sample if that is too few.
+const BUDGET_SECONDS: f64 = 1.0;
+/// What Redis needs for a key beside its name and value: its entry, its TTL and its record.
+const KEY_OVERHEAD: usize = 200;
+
+/// What the origin says about some of a group's ids.
+#[derive(Default)]
+pub struct Rehearsal {
+    /// `fresh` counts the ids that have a row, and `missing` those that failed.
+    answers: Tally,
+    bytes: usize,
+    first_failure: Option<String>,
+}
+
+impl Rehearsal {
+    pub async fn of(group: &Prepared, ids: &[&str]) -> Self {
+        let mut rehearsal = Self::default();
+        let (Some(loader), Some(source)) = (&group.loader, &group.config.source) else { return rehearsal };
+        let requests = (source.origin.max_requests_per_second * BUDGET_SECONDS).clamp(1.0, 200.0) as usize;
+        let per_request = loader.fetcher().max_ids().max(1);
+        let sample: Vec<&str> =
+            ids.iter().copied().step_by(ids.len().div_ceil(requests * per_request).max(1)).collect();
+        for batch in sample.chunks(per_request) {
+            let answers = loader.clone().admit().await.load(batch).await;
+            for (id, answer) in batch.iter().zip(answers) {
+                let state = match answer {
+                    Loaded::Found(data) => {
+                        let now = chrono::Utc::now().timestamp_millis();
+                        rehearsal.bytes +=
+                            format::encode(&group.config.spec, Some(data), now, now).map_or(0, |value| value.len());
+                        State::Fresh
+                    }
+                    Loaded::NotFound => State::NotFound,
+                    Loaded::Failed(reason) => {
+                        rehearsal.first_failure.get_or_insert(reason);
+                        State::Missing
+                    }
+                };
+                rehearsal.answers.add(state, || id);
+            }
+            if loader.failures() > 0 {
+                break;
+            }
+        }
+        rehearsal
+    }
+
+    /// Says which ids have no row and which failed, out of `total`. Returns whether none failed.
+    pub fn report(&self, group: &str, total: usize) -> bool {
+        let (answers, asked) = (&self.answers, self.answers.total());
+        let sample = if asked < total { format!(" (in a sample of {asked})") } else { String::new() };
+        let named = |state| text::some_of(answers.examples(state), answers.count(state));
+        if answers.count(State::NotFound) > 0 {
+            text::say(format_args!("{group}: no row{sample}: {}", named(State::NotFound)));
+        }
+        if let Some(reason) = &self.first_failure {
+            text::error(format_args!("{group}: {reason}\n  ids that failed{sample}: {}", named(State::Missing)));
+        }
+        self.first_failure.is_none()
+    }
+
+    fn mean_size(&self) -> Option<usize> {
+        self.bytes.checked_div(self.answers.count(State::Fresh))
+    }
+}
+
+/// Adds up what the groups need of their origins and of Redis.
+#[derive(Default)]
+pub struct Needs {
+    /// For each origin's name: requests a second, and its budget.
+    rates: BTreeMap<String, (f64, f64)>,
+    /// Bytes that Redis does not hold yet.
+    memory: usize,
+    warnings: Vec<String>,
+}
+
+/// How many requests it takes to load `keys` of the group's keys.
+pub fn requests(group: &Prepared, keys: usize) -> usize {
+    group.loader.as_ref().map_or(0, |loader| keys.div_ceil(loader.fetcher().max_ids().max(1)))
+}
+
+impl Needs {
+    /// Returns the bytes that the group's missing keys will take.
+    pub fn add(
+        &mut self,
+        group: &Prepared,
+        ids: &IdSet,
+        inventory: &Inventory,
+        rehearsal: Option<&Rehearsal>,
+    ) -> usize {
+        let Some(source) = &group.config.source else { return 0 };
+        let (spec, origin) = (&group.config.spec, &source.origin);
+        let (round, budget) = (requests(group, ids.len()) as f64, origin.max_requests_per_second);
+        let period = spec.timing.period() as f64 / 1000.0 * (1.0 - spec.timing.jitter / 2.0);
+        self.rates.entry(origin.name.clone()).or_insert((0.0, budget)).0 += round / period;
+        let flip = ((round / budget - 0.5) * 1000.0) as Millis;
+        if !group.config.cutovers.entries().is_empty() && flip > 1000 {
+            self.warnings.push(format!(
+                "{}: within the budget of origin {}, a cutover takes {} to reach every key; raise max_requests_per_second or batch_size",
+                group.config.name,
+                origin.name,
+                text::span(flip),
+            ));
+        }
+        let size =
+            rehearsal.and_then(Rehearsal::mean_size).or(inventory.bytes.checked_div(inventory.present)).unwrap_or(0);
+        // The allocator rounds a value up by about an eighth, and the name is in the record too.
+        let name = ids.iter().next().map_or(0, str::len) + spec.key.as_str().len();
+        let memory = inventory.tally.count(State::Missing) * (size + size / 8 + 2 * name + KEY_OVERHEAD);
+        self.memory += memory;
+        memory
+    }
+
+    pub async fn warnings(mut self, session: &Session) -> Vec<String> {
+        for (origin, (rate, budget)) in self.rates.into_iter().filter(|(_, (rate, budget))| rate > budget) {
+            self.warnings.push(format!(
+                "the lists cannot be refreshed within the budget of origin {origin}: they need {rate:.1} requests a second, \
+                 and max_requests_per_second is {budget}; raise it, or batch_size, or ttl"
+            ));
+        }
+        if let Ok(Some(memory)) = session.store.memory().await
+            && memory.limit > 0
+            && memory.used + self.memory as u64 > memory.limit
+        {
+            self.warnings.push(format!(
+                "the lists will not fit under Redis's maxmemory: the missing keys need about {}, and {} of {} is free",
+                HumanBytes(self.memory as u64),
+                HumanBytes(memory.limit.saturating_sub(memory.used)),
+                HumanBytes(memory.limit),
+            ));
+        }
+        self.warnings
+    }
+}

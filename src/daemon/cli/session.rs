@@ -1,0 +1,142 @@
+//! What the one-off commands start from: a checked config, its groups and their ids.
+
+use std::{path::Path, sync::Arc};
+
+use futures_util::{StreamExt as _, future::join_all, stream};
+
+use super::{Usage, text};
+use crate::{
+    daemon::{
+        config::{Config, ConfigError, parse_instant},
+        engine::{self, Tally},
+        metrics::Metrics,
+        origin::{Budget, Gates},
+        supervisor::{Prepared, prepare},
+    },
+    model::{IdSet, Millis, NEVER, State},
+    store::{Key, Store, StoreError},
+};
+
+pub struct Session {
+    pub config: Config,
+    pub store: Store,
+    pub metrics: Metrics,
+    /// Those that the command is about.
+    pub groups: Vec<Prepared>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    ReadOnly,
+    Write,
+}
+
+/// Narrows `config` to the group that is named, if one is.
+pub fn select(config: &mut Config, name: Option<&str>) -> Result<(), Usage> {
+    let Some(name) = name else { return Ok(()) };
+    let known: Vec<String> = config.groups.iter().take(20).map(|group| group.name.clone()).collect();
+    let unknown =
+        Usage(format!("there is no group {name:?}; the config has {}", text::some_of(&known, config.groups.len())));
+    config.groups.retain(|group| group.name == name);
+    if config.groups.is_empty() { Err(unknown) } else { Ok(()) }
+}
+
+impl Session {
+    /// Reads the config and its list files, and uses no network.
+    pub async fn open(path: &Path, group: Option<&str>, access: Access) -> anyhow::Result<Self> {
+        let mut config = Config::load(path)?;
+        select(&mut config, group)?;
+        let (store, metrics) = (Store::new(&config.redis)?, Metrics::new()?);
+        let budget = if access == Access::Write { Budget::Shared(store.clone()) } else { Budget::Alone };
+        let refuse = |problem: String| ConfigError(format!("{}: {problem}", path.display()));
+        let gates = Gates::default().updated(&config, &budget, &metrics).map_err(refuse)?;
+        let groups = prepare(&config, &store, &gates, |_| None).await.map_err(refuse)?;
+        Ok(Self { config, store, metrics, groups })
+    }
+
+    /// Reads every list, and gives each group's ids now or at the time `at`.
+    pub async fn listed(&self, at: Option<&str>, access: Access) -> anyhow::Result<Vec<Arc<IdSet>>> {
+        let at = at
+            .map(|at| parse_instant(at, self.config.timezone))
+            .transpose()
+            .map_err(|problem| Usage(format!("--at {problem}")))?;
+        self.store.connect().await?;
+        join_all(self.groups.iter().map(|group| group.lists.read_all(access == Access::Write))).await;
+        let at = at.unwrap_or_else(|| self.store.now());
+        Ok(self.groups.iter().map(|group| group.lists.ids_at(at, at)).collect())
+    }
+}
+
+/// What is wrong with a group's lists, a line each.
+#[derive(Default)]
+pub struct ListProblems {
+    pub unreadable: Vec<String>,
+    pub bad_ids: Vec<String>,
+}
+
+impl ListProblems {
+    pub fn of(group: &Prepared) -> Self {
+        let mut problems = Self::default();
+        for list in group.lists.reports() {
+            let name = format!("{}: list {}", group.config.name, list.label);
+            let fallback = if list.loaded { " (its last good copy is used)" } else { "" };
+            problems.unreadable.extend(list.error.map(|error| format!("{name}: {error}{fallback}")));
+            problems.bad_ids.extend(list.bad_id_samples.iter().map(|sample| format!("{name}: {sample}")));
+            if let more @ 1.. = list.bad_ids.saturating_sub(list.bad_id_samples.len()) {
+                problems.bad_ids.push(format!("{name}: and {}", text::count(more, "more bad id")));
+            }
+        }
+        problems
+    }
+
+    pub fn all(self) -> Vec<String> {
+        [self.unreadable, self.bad_ids].concat()
+    }
+}
+
+/// What Redis holds for a group's ids.
+#[derive(Default)]
+pub struct Inventory {
+    pub tally: Tally,
+    pub paused: bool,
+    /// The places of the ids that are due.
+    pub due: Vec<usize>,
+    pub soonest_expiry: Option<Millis>,
+    /// How many keys hold a string, and the bytes in them.
+    pub present: usize,
+    pub bytes: usize,
+}
+
+impl Inventory {
+    /// It uses read commands only.
+    pub async fn take(store: &Store, group: &Prepared, ids: &IdSet) -> Result<Self, StoreError> {
+        let refresher = &engine::refresher(store, &group.config);
+        let mut inventory = Self { paused: store.is_paused(&group.config.spec.key).await?, ..Self::default() };
+        let mut order: Vec<usize> = (0..ids.len()).collect();
+        if store.is_cluster() {
+            order.sort_by_cached_key(|&place| store.lane(&refresher.key(ids.get(place))));
+        }
+        let looks = order.chunks(500).map(async |places| {
+            let keys: Vec<Key<'_>> = places.iter().map(|&place| refresher.key(ids.get(place))).collect();
+            (places, refresher.look(&keys.iter().collect::<Vec<_>>()).await)
+        });
+        let mut looks = stream::iter(looks).buffered(3);
+        while let Some((places, sightings)) = looks.next().await {
+            let now = store.now();
+            for (&place, sighting) in places.iter().zip(sightings) {
+                let sighting = sighting?;
+                let status = sighting.verdict.status;
+                inventory.tally.add(status.state, || ids.get(place));
+                inventory.due.extend((status.due_at <= now).then_some(place));
+                if status.state == State::Fresh && status.fresh_until < inventory.soonest_expiry.unwrap_or(NEVER) {
+                    inventory.soonest_expiry = Some(status.fresh_until);
+                }
+                if let Some(bytes) = sighting.seen.content.bytes() {
+                    inventory.present += 1;
+                    inventory.bytes += bytes.len();
+                }
+            }
+        }
+        Ok(inventory)
+    }
+}

@@ -1,0 +1,164 @@
+//! `keepwarm warm`.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::bail;
+use futures_util::future::try_join_all;
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Usage, Verdict,
+    args::WarmArgs,
+    rehearsal::{Needs, Rehearsal, requests},
+    run::interrupted,
+    session::{Access, Inventory, ListProblems, Session},
+    text,
+};
+use crate::{
+    daemon::{
+        engine::{self, Completion, Engine, Snapshot},
+        supervisor::Prepared,
+    },
+    model::{IdSet, State},
+    refresh::Demand,
+};
+
+pub async fn warm(path: &Path, args: WarmArgs) -> Verdict {
+    let access = if args.dry_run { Access::ReadOnly } else { Access::Write };
+    let session = Session::open(path, args.group.as_deref(), access).await?;
+    let mut well = true;
+    let listed = match &session.groups[..] {
+        [group] if !args.ids.is_empty() => vec![named_ids(group, &args.ids)?],
+        groups => {
+            let listed = session.listed(args.at.as_deref(), access).await?;
+            for problems in groups.iter().map(ListProblems::of) {
+                well &= problems.unreadable.is_empty();
+                problems.unreadable.into_iter().for_each(text::error);
+                problems.bad_ids.into_iter().for_each(text::warning);
+            }
+            listed
+        }
+    };
+    session.store.connect().await?;
+    Ok(if args.dry_run { dry_run(&session, &listed, &args).await? } else { load(&session, listed, &args).await? }
+        && well)
+}
+
+fn named_ids(group: &Prepared, ids: &[String]) -> Result<Arc<IdSet>, Usage> {
+    if group.config.spec.key.is_single() {
+        return Err(Usage(format!("group {} is a single key, and takes no ids", group.config.name)));
+    }
+    for id in ids {
+        group.config.id_pattern.check(id).map_err(|problem| Usage(format!("the id {id:?} {problem}")))?;
+    }
+    Ok(Arc::new(ids.iter().collect()))
+}
+
+async fn load(session: &Session, listed: Vec<Arc<IdSet>>, args: &WarmArgs) -> Verdict {
+    let (store, interrupted) = (&session.store, interrupted()?);
+    let start = store.now();
+    let demand = Demand {
+        loaded_since: if args.force { start } else { 0 },
+        takeover: args.takeover,
+        accept_vanishing: args.force,
+    };
+    let total = listed.iter().map(|ids| ids.len()).sum();
+    let (mut runs, mut snapshots) = (Vec::new(), Vec::new());
+    for (group, ids) in session.groups.iter().zip(listed) {
+        let name = &group.config.name;
+        let engine = Engine::new(
+            name,
+            engine::refresher(store, &group.config),
+            group.loader.clone(),
+            session.metrics.group(name),
+        );
+        snapshots.push(engine.snapshots());
+        runs.push(AbortOnDropHandle::new(tokio::spawn(engine.complete(ids, demand))));
+    }
+    let bar = ProgressBar::new(total as u64)
+        .with_style(ProgressStyle::with_template("{bar:40} {human_pos}/{human_len} {msg}")?);
+    let completions = tokio::select! {
+        completions = try_join_all(&mut runs) => Some(completions?),
+        () = show_progress(&bar, &snapshots) => None,
+        () = interrupted => None,
+    };
+    bar.finish_and_clear();
+    let Some(completions) = completions else {
+        for run in runs.into_iter().filter(|run| !run.is_finished()) {
+            run.abort();
+            let _ = run.await;
+        }
+        store.settle().await;
+        bail!("interrupted; what was written stays, and `keepwarm warm` goes on from there");
+    };
+    let mut well = true;
+    for (group, completion) in session.groups.iter().zip(completions) {
+        well &= report(&group.config.name, &completion);
+    }
+    if well {
+        text::ok(format_args!("{} warm after {}", text::count(total, "key"), text::span(store.now() - start)));
+    }
+    Ok(well)
+}
+
+async fn show_progress(bar: &ProgressBar, snapshots: &[watch::Receiver<Arc<Snapshot>>]) {
+    loop {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let sum =
+            |count: fn(&Snapshot) -> usize| snapshots.iter().map(|snapshot| count(&snapshot.borrow())).sum::<usize>();
+        let unconfirmed = sum(|snapshot| snapshot.unconfirmed);
+        bar.set_position((sum(|snapshot| snapshot.done) + unconfirmed) as u64);
+        bar.set_message(if unconfirmed > 0 { format!("{unconfirmed} to confirm") } else { String::new() });
+    }
+}
+
+fn report(name: &str, Completion { snapshot, given_up }: &Completion) -> bool {
+    let tally = &snapshot.tally;
+    if snapshot.paused {
+        text::error(format_args!("{name} is paused; run `keepwarm resume` first"));
+        return false;
+    }
+    let counts = State::ALL.into_iter().filter(|&state| state == State::Fresh || tally.count(state) > 0);
+    let counts: Vec<String> =
+        counts.map(|state| format!("{} {}", tally.count(state), state.label().replace('_', " "))).collect();
+    text::say(format_args!("{name}: {}", counts.join(", ")));
+    text::name_keys(name, tally).into_iter().for_each(text::say);
+    if *given_up > 0 {
+        let cause =
+            if snapshot.failures.is_empty() { ", because the app holds their lock or keeps changing them" } else { "" };
+        text::error(format_args!("{name}: {} not loaded{cause}", text::count(*given_up, "key")));
+        snapshot.failures.iter().for_each(|failure| text::error(format_args!("{name}: {}", failure.message)));
+    }
+    *given_up == 0 && tally.cold() == 0
+}
+
+async fn dry_run(session: &Session, listed: &[Arc<IdSet>], args: &WarmArgs) -> Verdict {
+    let (mut well, mut needs) = (true, Needs::default());
+    for (group, ids) in session.groups.iter().zip(listed) {
+        let (name, inventory) = (&group.config.name, Inventory::take(&session.store, group, ids).await?);
+        let rehearsal = Rehearsal::of(group, &ids.iter().collect::<Vec<_>>()).await;
+        let foreign = inventory.tally.count(State::Foreign);
+        let taken = if args.takeover { foreign } else { 0 };
+        let due = (if args.force { ids.len() - foreign } else { inventory.due.len() } + taken).min(ids.len());
+        let fills = inventory.tally.count(State::Missing) + taken;
+        let memory = needs.add(group, ids, &inventory, Some(&rehearsal));
+        text::say(format_args!(
+            "{name}: would {} {due} of {}, in about {}, adding about {} to Redis",
+            if group.loader.is_some() { "load" } else { "extend" },
+            text::count(ids.len(), "key"),
+            text::count(requests(group, due) + requests(group, fills), "origin request"),
+            HumanBytes(memory as u64),
+        ));
+        if foreign > 0 {
+            let fate = if args.takeover { "overwrite" } else { "leave alone" };
+            let ids = text::some_of(inventory.tally.examples(State::Foreign), foreign);
+            text::say(format_args!("{name}: would {fate} {}: {ids}", text::count(foreign, "foreign value")));
+        }
+        well &= rehearsal.report(name, ids.len());
+    }
+    needs.warnings(session).await.into_iter().for_each(text::warning);
+    text::say("Nothing was written.");
+    Ok(well)
+}

@@ -1,0 +1,154 @@
+//! The tasks that an engine starts, and what they bring back.
+
+use std::sync::Arc;
+
+use tokio::task::JoinError;
+
+use super::{Engine, sweep::Sweep, table::Row};
+use crate::{
+    daemon::origin::Ticket,
+    model::{IdSet, Millis},
+    refresh::{Job, Refresher, Report},
+    store::Key,
+};
+
+/// About the most bytes of values in one batch.
+const BATCH_BYTES: usize = 16 << 20;
+/// Keys in one batch that needs no origin.
+const SURVEY_SIZE: usize = 1000;
+
+/// Keys by their place in a list, each with its row's version.
+pub(super) struct Batch {
+    pub ids: Arc<IdSet>,
+    pub members: Vec<(u32, u8)>,
+}
+
+pub(super) enum Event {
+    Admitted(Ticket),
+    Refreshed(Batch, Vec<Report>),
+    Surveyed(Batch, Vec<Report>),
+    Swept { sweep: Sweep, batch: Batch, reports: Vec<Report>, hurry: bool, paused: Option<bool> },
+}
+
+impl Batch {
+    fn keys(&self, refresher: &Refresher) -> Vec<Key<'_>> {
+        self.members.iter().map(|&(id, _)| refresher.key(self.ids.get(id as usize))).collect()
+    }
+
+    async fn survey(&self, refresher: &Refresher) -> Vec<Report> {
+        refresher.survey(&self.keys(refresher).iter().collect::<Vec<_>>()).await
+    }
+}
+
+impl Engine {
+    fn batch<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> Batch {
+        Batch { ids: self.table.ids.clone(), members: rows.into_iter().map(|row| (row.id, row.version)).collect() }
+    }
+
+    fn within_bytes(&self, keys: usize) -> usize {
+        keys.min(BATCH_BYTES / self.refresher.value_size().max(1)).max(1)
+    }
+
+    pub(super) fn handle(&mut self, event: Result<Event, JoinError>) {
+        match event {
+            Ok(Event::Admitted(ticket)) => {
+                self.admitting = None;
+                self.start_refresh(ticket);
+            }
+            Ok(Event::Refreshed(batch, reports)) => {
+                self.in_flight -= 1;
+                self.absorb(&batch, &reports, true);
+            }
+            Ok(Event::Surveyed(batch, reports)) => {
+                self.surveying = false;
+                self.absorb(&batch, &reports, false);
+            }
+            Ok(Event::Swept { sweep, batch, reports, hurry, paused }) => {
+                self.sweeps.end(sweep, hurry);
+                self.absorb(&batch, &reports, false);
+                self.set_paused(paused.unwrap_or(self.paused));
+            }
+            // Its keys would stay in flight for ever, so the fault must not pass quietly.
+            Err(error) => {
+                if let Ok(panic) = error.try_into_panic() {
+                    std::panic::resume_unwind(panic);
+                }
+            }
+        }
+    }
+
+    /// Asks the origin for leave, or in `mode: extend` gets straight to work.
+    pub(super) fn start_batch(&mut self, now: Millis) {
+        if self.paused || !self.table.any_ready() {
+            return;
+        }
+        match self.loader.clone() {
+            Some(loader) if self.admitting.is_none() => {
+                self.admitting = Some(now);
+                self.tasks.spawn(async { Event::Admitted(loader.admit().await) });
+            }
+            None if self.in_flight < 2 => {
+                let rows = self.table.take(self.within_bytes(SURVEY_SIZE));
+                let (batch, refresher) = (self.batch(&rows), self.refresher.clone());
+                self.in_flight += 1;
+                self.tasks.spawn(async move {
+                    let reports = batch.survey(&refresher).await;
+                    Event::Refreshed(batch, reports)
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn start_refresh(&mut self, ticket: Ticket) {
+        let rows = self.table.take(self.within_bytes(ticket.capacity));
+        if rows.is_empty() {
+            return;
+        }
+        let (batch, refresher, demand) = (self.batch(&rows), self.refresher.clone(), self.demand);
+        let witnesses = self.census.witnesses.clone();
+        self.in_flight += 1;
+        self.tasks.spawn(async move {
+            let id = |id: u32| batch.ids.get(id as usize);
+            let jobs: Vec<Job<'_>> = rows.iter().map(|row| Job { id: id(row.id), untouched: row.untouched }).collect();
+            let witnesses: Vec<&str> = witnesses.into_iter().map(id).collect();
+            let reports = refresher.refresh(&jobs, &ticket, demand, &witnesses).await;
+            Event::Refreshed(batch, reports)
+        });
+    }
+
+    /// Looks at the keys that cannot wait for the origin.
+    pub(super) fn start_survey(&mut self) {
+        if self.surveying || self.census.urgent.is_empty() {
+            return;
+        }
+        let rest = self.census.urgent.len().saturating_sub(self.within_bytes(SURVEY_SIZE));
+        let urgent = self.census.urgent.split_off(rest);
+        let batch = self.batch(urgent.iter().map(|&index| &self.table.rows[index as usize]));
+        let refresher = self.refresher.clone();
+        self.surveying = true;
+        self.tasks.spawn(async move {
+            let reports = batch.survey(&refresher).await;
+            Event::Surveyed(batch, reports)
+        });
+    }
+
+    pub(super) fn start_sweep(&mut self, sweep: Sweep, now: Millis) {
+        let rows = &self.table.rows[self.sweeps.begin(sweep, self.table.rows.len(), now)];
+        let mut batch = self.batch(rows.iter().filter(|row| sweep == Sweep::Slow || row.expires_at > now));
+        let refresher = self.refresher.clone();
+        self.tasks.spawn(async move {
+            let (mut hurry, mut paused) = (false, None);
+            if sweep == Sweep::Quick {
+                let there = refresher.store().exist(&batch.keys(&refresher)).await;
+                hurry = there.iter().filter(|there| **there == Ok(false)).count() > there.len() / 2;
+                let mut there = there.into_iter();
+                batch.members.retain(|_| there.next() != Some(Ok(true)));
+            } else {
+                paused = refresher.store().is_paused(&refresher.spec().key).await.ok();
+            }
+            let reports = batch.survey(&refresher).await;
+            Event::Swept { sweep, batch, reports, hurry, paused }
+        });
+    }
+}

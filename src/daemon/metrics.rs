@@ -1,0 +1,136 @@
+//! The counters that work updates as it goes. Gauges are read from snapshots when Prometheus asks.
+
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, proto::MetricFamily,
+};
+
+use crate::refresh::Outcome;
+
+const REFRESH_OUTCOMES: [&str; 7] = ["written", "not_found", "changed", "lock_lost", "failed", "withheld", "extended"];
+const LOCK_OUTCOMES: [&str; 2] = ["acquired", "busy"];
+const REQUEST_OUTCOMES: [&str; 4] = ["ok", "error", "timeout", "throttled"];
+const REQUEST_SECONDS: [f64; 11] = [0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
+
+pub struct Metrics {
+    registry: Registry,
+    refreshes: IntCounterVec,
+    locks: IntCounterVec,
+    redis_errors: IntCounterVec,
+    requests: IntCounterVec,
+    durations: HistogramVec,
+    budget_waits: prometheus::CounterVec,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let counter = |name: &str, help: &str, labels: &[&str]| {
+            let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
+            registry.register(Box::new(counter.clone())).map(|()| counter)
+        };
+        let durations =
+            HistogramOpts::new("keepwarm_origin_request_duration_seconds", "How long requests to an origin took.");
+        let durations = HistogramVec::new(durations.buckets(REQUEST_SECONDS.into()), &["origin"])?;
+        registry.register(Box::new(durations.clone()))?;
+        let waits = Opts::new(
+            "keepwarm_origin_budget_wait_seconds_total",
+            "Time spent waiting for an origin's request budget.",
+        );
+        let budget_waits = prometheus::CounterVec::new(waits, &["origin"])?;
+        registry.register(Box::new(budget_waits.clone()))?;
+        Ok(Self {
+            refreshes: counter(
+                "keepwarm_refreshes_total",
+                "Keys that were due, by what came of it.",
+                &["group", "outcome"],
+            )?,
+            locks: counter(
+                "keepwarm_lock_attempts_total",
+                "Attempts to lock a key that was due.",
+                &["group", "outcome"],
+            )?,
+            redis_errors: counter(
+                "keepwarm_redis_errors_total",
+                "Batches in which a Redis command failed.",
+                &["group"],
+            )?,
+            requests: counter("keepwarm_origin_requests_total", "Requests to an origin.", &["origin", "outcome"])?,
+            durations,
+            budget_waits,
+            registry,
+        })
+    }
+
+    /// For a part of the service that has metrics of its own.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    pub fn gather(&self) -> Vec<MetricFamily> {
+        self.registry.gather()
+    }
+
+    /// The counters of a group, which start at zero.
+    pub fn group(&self, name: &str) -> GroupCounters {
+        GroupCounters {
+            refreshes: REFRESH_OUTCOMES.map(|outcome| self.refreshes.with_label_values(&[name, outcome])),
+            locks: LOCK_OUTCOMES.map(|outcome| self.locks.with_label_values(&[name, outcome])),
+            redis_errors: self.redis_errors.with_label_values(&[name]),
+        }
+    }
+
+    pub fn origin(&self, name: &str) -> OriginCounters {
+        let [ok, error, timeout, throttled] =
+            REQUEST_OUTCOMES.map(|outcome| self.requests.with_label_values(&[name, outcome]));
+        let (duration, budget_wait) =
+            (self.durations.with_label_values(&[name]), self.budget_waits.with_label_values(&[name]));
+        OriginCounters { ok, error, timeout, throttled, duration, budget_wait }
+    }
+}
+
+#[derive(Clone)]
+pub struct GroupCounters {
+    refreshes: [IntCounter; REFRESH_OUTCOMES.len()],
+    locks: [IntCounter; LOCK_OUTCOMES.len()],
+    redis_errors: IntCounter,
+}
+
+impl GroupCounters {
+    /// Counts the outcomes of one batch.
+    pub fn count<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome>) {
+        let (mut refreshes, mut busy, mut unreachable) = ([0; REFRESH_OUTCOMES.len()], 0, false);
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Written => refreshes[0] += 1,
+                Outcome::NotFound => refreshes[1] += 1,
+                Outcome::Changed => refreshes[2] += 1,
+                Outcome::LockLost => refreshes[3] += 1,
+                Outcome::Failed(_) => refreshes[4] += 1,
+                Outcome::Withheld => refreshes[5] += 1,
+                Outcome::Extended => refreshes[6] += 1,
+                Outcome::Busy => busy += 1,
+                Outcome::Unreachable(_) => unreachable = true,
+                Outcome::NotDue | Outcome::Paused => {}
+            }
+        }
+        self.refreshes.iter().zip(refreshes).for_each(|(counter, count)| counter.inc_by(count));
+        // An extension takes no lock.
+        self.locks[0].inc_by(refreshes[..6].iter().sum());
+        self.locks[1].inc_by(busy);
+        self.redis_errors.inc_by(unreachable.into());
+    }
+
+    /// How many times a key was written or extended.
+    pub fn renewed(&self) -> u64 {
+        [0, 1, 6].iter().map(|&outcome| self.refreshes[outcome].get()).sum()
+    }
+}
+
+pub struct OriginCounters {
+    pub ok: IntCounter,
+    pub error: IntCounter,
+    pub timeout: IntCounter,
+    pub throttled: IntCounter,
+    pub duration: Histogram,
+    pub budget_wait: prometheus::Counter,
+}

@@ -1,0 +1,103 @@
+//! What stands between all groups and one origin: its concurrency, its budget and its breaker.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Mutex, Semaphore},
+    time::Instant,
+};
+
+use super::{Fault, Origin, OriginError, breaker::Breaker};
+use crate::{
+    daemon::{
+        config::OriginConfig,
+        metrics::{Metrics, OriginCounters},
+    },
+    model::Millis,
+    store::{Store, StoreError},
+};
+
+#[derive(Clone)]
+pub enum Budget {
+    /// Kept in Redis, for all replicas together.
+    Shared(Store),
+    /// For a command that must write nothing to Redis: half the rate, with no burst.
+    Alone,
+}
+
+pub struct Gate {
+    pub config: Arc<OriginConfig>,
+    pub origin: Origin,
+    budget: Budget,
+    pub(super) slots: Arc<Semaphore>,
+    /// Held by whoever is first in line for the budget. It keeps a lone budget's next free moment.
+    pub(super) line: Mutex<Instant>,
+    pub(super) breaker: Breaker,
+    counters: OriginCounters,
+}
+
+impl Gate {
+    pub fn new(config: &Arc<OriginConfig>, budget: Budget, metrics: &Metrics) -> Result<Self, String> {
+        Ok(Self {
+            origin: Origin::new(config)?,
+            budget,
+            slots: Arc::new(Semaphore::new(config.concurrency)),
+            line: Mutex::new(Instant::now()),
+            breaker: Breaker::default(),
+            counters: metrics.origin(&config.name),
+            config: config.clone(),
+        })
+    }
+
+    /// Waits until the budget allows one more request, and spends it.
+    pub async fn spend(&self) -> Result<(), StoreError> {
+        let (address, rate) = (&self.config.address, self.config.max_requests_per_second);
+        let Budget::Shared(store) = &self.budget else {
+            let mut free = self.line.lock().await;
+            tokio::time::sleep_until(*free).await;
+            *free = Instant::now() + Duration::from_secs_f64(2.0 / rate);
+            return Ok(());
+        };
+        let nobody_waits = self.line.try_lock().is_ok();
+        if nobody_waits && store.spend(address, rate).await?.is_none() {
+            return Ok(());
+        }
+        let _first = self.line.lock().await;
+        while let Some(wait) = store.spend(address, rate).await? {
+            // A little at random, so that no replica always comes first.
+            let wait = wait.min(Duration::from_secs(1)) + Duration::from_micros(fastrand::u64(..2000));
+            tokio::time::sleep(wait).await;
+            self.counters.budget_wait.inc_by(wait.as_secs_f64());
+        }
+        Ok(())
+    }
+
+    /// Makes a request that has been paid for, and learns from how it went.
+    pub async fn request<T>(
+        &self,
+        request: impl Future<Output = Result<T, OriginError>>,
+        longest_wait: Millis,
+    ) -> Result<T, OriginError> {
+        let timer = self.counters.duration.start_timer();
+        let reply = request.await;
+        timer.observe_duration();
+        let fault = reply.as_ref().err().map(|error| error.fault);
+        match fault {
+            None => &self.counters.ok,
+            Some(Fault::Timeout) => &self.counters.timeout,
+            Some(Fault::Throttled(_)) => &self.counters.throttled,
+            Some(_) => &self.counters.error,
+        }
+        .inc();
+        match fault {
+            Some(Fault::Throttled(Some(span))) => {
+                self.breaker.failed(longest_wait);
+                self.breaker.hold(span);
+            }
+            Some(Fault::Unreachable | Fault::Throttled(None)) => self.breaker.failed(longest_wait),
+            // The fault of one group's request says nothing about the others'.
+            _ => self.breaker.succeeded(),
+        }
+        reply
+    }
+}

@@ -1,0 +1,226 @@
+//! The running service: its groups, and the one path by which a config comes into force.
+
+mod alarm;
+mod feed;
+mod watch;
+
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Context as _;
+use futures_util::future::join_all;
+use tokio::{net::TcpListener, sync::watch::Sender};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+pub use self::alarm::Alarms;
+use super::{
+    config::{Config, ConfigError, GroupConfig, ListSource, Shard},
+    engine::{self, Engine, Listing, Shared},
+    lists::Lists,
+    metrics::Metrics,
+    origin::{Budget, Gates, GroupLoader},
+    web::{self, Board, GroupView, View},
+};
+use crate::store::Store;
+
+/// How long the batches under way get to finish at shutdown. The others' locks are released.
+const DRAIN: Duration = Duration::from_secs(5);
+
+type Task = AbortOnDropHandle<()>;
+
+struct Group {
+    view: GroupView,
+    listing: Sender<Listing>,
+    /// It was made to leave a request at a time for other groups.
+    shares_origin: bool,
+    engine: Task,
+    feed: Option<Task>,
+}
+
+/// A group of a config that has passed every check.
+pub struct Prepared {
+    pub config: Arc<GroupConfig>,
+    pub loader: Option<Arc<GroupLoader>>,
+    pub lists: Arc<Lists>,
+}
+
+/// Makes all that `config` needs, and reads its list files. It changes nothing.
+pub async fn prepare<'a>(
+    config: &Config,
+    store: &Store,
+    gates: &Gates,
+    before: impl Fn(&str) -> Option<&'a GroupView>,
+) -> Result<Vec<Prepared>, String> {
+    let mut groups = Vec::new();
+    for group in &config.groups {
+        let lists = match before(&group.name) {
+            Some(before) if before.config == *group => before.lists.clone(),
+            before => Arc::new(Lists::new(group.clone(), store.clone(), before.map(|before| &*before.lists))?),
+        };
+        groups.push(Prepared { config: group.clone(), loader: gates.loader(group)?, lists });
+    }
+    join_all(groups.iter().map(|group| group.lists.read_local()).collect::<Vec<_>>()).await;
+    for group in &groups {
+        let mut lists = group.config.lists.iter().zip(group.lists.reports());
+        if let Some((_, report)) =
+            lists.find(|(list, report)| matches!(list.source, ListSource::File(_)) && !report.loaded)
+        {
+            return Err(format!(
+                "groups.{}: list {}: {}",
+                group.config.name,
+                report.label,
+                report.error.unwrap_or_default()
+            ));
+        }
+    }
+    Ok(groups)
+}
+
+pub struct Supervisor {
+    path: PathBuf,
+    /// The text of the config in force.
+    text: String,
+    config: Config,
+    board: Arc<Board>,
+    shared: Arc<Shared>,
+    alarms: Arc<Alarms>,
+    gates: Gates,
+    groups: HashMap<String, Group>,
+    stop: CancellationToken,
+    _server: Task,
+}
+
+impl Supervisor {
+    /// Starts the service of the config at `path`, and returns it with the address that it serves on.
+    pub async fn start(path: &Path, shard: Shard) -> anyhow::Result<(Self, SocketAddr)> {
+        let text = Config::read(path)?;
+        let config = Config::parse(path, &text)?;
+        let board = Arc::new(Board {
+            store: Store::new(&config.redis)?,
+            metrics: Metrics::new()?,
+            shard,
+            view: Sender::default(),
+        });
+        let mut supervisor = Self {
+            path: path.to_owned(),
+            text: String::new(),
+            config: config.clone(),
+            board: board.clone(),
+            shared: Arc::default(),
+            alarms: Arc::default(),
+            gates: Gates::default(),
+            groups: HashMap::new(),
+            stop: CancellationToken::new(),
+            _server: AbortOnDropHandle::new(tokio::spawn(async {})),
+        };
+        let listener = TcpListener::bind(config.listen).await;
+        let listener = listener
+            .with_context(|| format!("cannot listen on {}; set another address under `listen`", config.listen))?;
+        let address = listener.local_addr()?;
+        supervisor.apply(text).await?;
+        supervisor._server = AbortOnDropHandle::new(tokio::spawn(async {
+            if let Err(error) = axum::serve(listener, web::routes(board)).await {
+                tracing::error!(%error, "the HTTP server has stopped");
+            }
+        }));
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), groups = config.groups.len(), %shard, listen = %address, "started");
+        Ok((supervisor, address))
+    }
+
+    pub fn board(&self) -> Arc<Board> {
+        self.board.clone()
+    }
+
+    /// Runs until `shutdown`, and then drains.
+    pub async fn serve(mut self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let (store, shared) = (self.board.store.clone(), self.shared.clone());
+        tokio::select! {
+            () = shutdown => {}
+            () = shared.evictions.watch(&store) => {}
+            () = watch::log_health(&store) => {}
+            failed = self.follow_config() => failed?,
+        }
+        tracing::info!("stopping");
+        self.stop.cancel();
+        let _ = tokio::time::timeout(DRAIN, join_all(self.groups.values_mut().map(|group| &mut group.engine))).await;
+        for group in self.groups.into_values().filter(|group| !group.engine.is_finished()) {
+            end(group.engine).await;
+        }
+        store.settle().await;
+        tracing::info!("stopped");
+        Ok(())
+    }
+
+    /// Checks everything, and only then puts it in force.
+    async fn apply(&mut self, text: String) -> Result<(), ConfigError> {
+        let config = Config::parse(&self.path, &text)?;
+        let refuse = |problem: String| ConfigError(format!("{}: {problem}", self.path.display()));
+        let fixed = [("redis", config.redis != self.config.redis), ("listen", config.listen != self.config.listen)];
+        if let Some((field, _)) = fixed.into_iter().find(|(_, changed)| *changed) {
+            return Err(refuse(format!("a change to {field} needs a restart")));
+        }
+        let Board { store, metrics, .. } = &*self.board;
+        let gates = self.gates.updated(&config, &Budget::Shared(store.clone()), metrics).map_err(refuse)?;
+        let prepared = prepare(&config, store, &gates, |name| self.groups.get(name).map(|group| &group.view))
+            .await
+            .map_err(refuse)?;
+
+        // An engine with old settings ends before any new one starts, so that nothing it loads
+        // can pass for newer than the new settings.
+        let mut kept = HashMap::new();
+        for group in &prepared {
+            let same = |old: &Group| {
+                loads_alike(&old.view.config, &group.config) && old.shares_origin == gates.is_shared(&group.config)
+            };
+            if self.groups.get(&group.config.name).is_some_and(same) {
+                kept.extend(self.groups.remove_entry(&group.config.name));
+            }
+        }
+        for (_, outdated) in std::mem::replace(&mut self.groups, kept) {
+            end(outdated.engine).await;
+        }
+        (self.text, self.config, self.gates) = (text, config, gates);
+        let groups = prepared.into_iter().map(|group| self.install(group)).collect();
+        self.board.view.send_replace(View { groups, loaded_at: self.board.store.now(), config_error: None });
+        Ok(())
+    }
+
+    fn install(&mut self, Prepared { config, loader, lists }: Prepared) -> GroupView {
+        let Board { store, metrics, shard, .. } = &*self.board;
+        let group = self.groups.entry(config.name.clone()).or_insert_with(|| {
+            let engine =
+                Engine::new(&config.name, engine::refresher(store, &config), loader, metrics.group(&config.name));
+            let (listing, snapshots) = (Sender::default(), engine.snapshots());
+            let engine = engine.keep_warm(listing.subscribe(), self.shared.clone(), self.stop.clone());
+            Group {
+                view: GroupView { config: config.clone(), lists: lists.clone(), snapshots },
+                listing,
+                shares_origin: self.gates.is_shared(&config),
+                engine: AbortOnDropHandle::new(tokio::spawn(engine)),
+                feed: None,
+            }
+        });
+        if group.feed.is_none() || !Arc::ptr_eq(&group.view.lists, &lists) {
+            (group.view.config, group.view.lists) = (config, lists);
+            let feed =
+                feed::Feed::new(group.view.clone(), store.clone(), *shard, self.alarms.clone(), group.listing.clone());
+            group.feed = Some(AbortOnDropHandle::new(tokio::spawn(feed.run())));
+        }
+        group.view.clone()
+    }
+}
+
+/// Whether two versions of a group differ at most in their ids.
+fn loads_alike(a: &GroupConfig, b: &GroupConfig) -> bool {
+    (&a.spec, &a.source, &a.cutovers) == (&b.spec, &b.source, &b.cutovers)
+}
+
+async fn end(task: Task) {
+    task.abort();
+    let _ = task.await;
+}

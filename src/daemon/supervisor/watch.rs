@@ -1,0 +1,82 @@
+//! Watching the config file, and Redis's health.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Supervisor;
+use crate::{
+    daemon::config::Config,
+    store::{Health, Store},
+};
+
+/// The file is read again and again, since a watch on it goes silent when Kubernetes swaps a ConfigMap.
+const POLL: Duration = Duration::from_millis(200);
+/// A changed file must stay the same for this long, so that a half-written one is not taken.
+const SETTLE: Duration = Duration::from_millis(150);
+/// A refused file is tried again after this many polls: the list that it names may be there by then.
+const RETRY_POLLS: u32 = 5;
+
+impl Supervisor {
+    /// Reloads on a change and on SIGHUP. Returns only if the service cannot go on.
+    pub(super) async fn follow_config(&mut self) -> anyhow::Result<()> {
+        let mut hangups = signal(SignalKind::hangup())?;
+        let mut refused = None;
+        for poll in (0..RETRY_POLLS).cycle() {
+            let asked = tokio::time::timeout(POLL, hangups.recv()).await.is_ok();
+            let ended = self.groups.iter().find(|(_, group)| group.engine.is_finished());
+            ensure!(ended.is_none(), "the task of group {} has stopped", ended.map_or("", |(name, _)| name));
+
+            let read = self.read_config().await?;
+            let unchanged = match &refused {
+                None => read.as_ref() == Ok(&self.text),
+                Some(refused) => *refused == read && poll > 0,
+            };
+            if asked {
+                self.groups.values().for_each(|group| group.view.lists.poke());
+            } else if unchanged {
+                continue;
+            } else {
+                tokio::time::sleep(SETTLE).await;
+                if self.read_config().await? != read {
+                    continue;
+                }
+            }
+            let outcome = match read.clone() {
+                Ok(text) => self.apply(text).await,
+                Err(error) => Err(error),
+            };
+            refused = outcome.is_err().then_some(read);
+            match outcome {
+                Ok(()) => tracing::info!(groups = self.groups.len(), "config reloaded"),
+                Err(error) => self.board.view.send_modify(|view| {
+                    if view.config_error.replace(error.0.clone()).as_ref() != Some(&error.0) {
+                        tracing::error!(error = error.0, "config not reloaded; the last good one stays in force");
+                    }
+                }),
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_config(&mut self) -> anyhow::Result<Result<String, crate::daemon::config::ConfigError>> {
+        let path = self.path.clone();
+        Ok(tokio::task::spawn_blocking(move || Config::read(&path)).await?)
+    }
+}
+
+/// Logs when Redis goes and comes. Never returns.
+pub(super) async fn log_health(store: &Store) {
+    let mut was_up = None;
+    loop {
+        match store.health() {
+            Health::Up(_) if was_up.replace(true) != Some(true) => tracing::info!("connected to Redis"),
+            Health::Down(error) if was_up.replace(false) != Some(false) => {
+                tracing::error!(error = error.to_string(), "Redis is unreachable; trying again until it is back");
+            }
+            _ => {}
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}

@@ -1,0 +1,45 @@
+//! What the running service shows of itself.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use crate::{
+    daemon::{
+        config::{GroupConfig, Shard},
+        engine::Snapshot,
+        lists::Lists,
+        metrics::Metrics,
+    },
+    model::Millis,
+    store::Store,
+};
+
+pub struct Board {
+    pub store: Store,
+    pub metrics: Metrics,
+    pub shard: Shard,
+    pub view: watch::Sender<View>,
+}
+
+/// The config in force.
+#[derive(Clone, Default)]
+pub struct View {
+    pub groups: Vec<GroupView>,
+    pub loaded_at: Millis,
+    /// Why the file as it is now was refused.
+    pub config_error: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct GroupView {
+    pub config: Arc<GroupConfig>,
+    pub lists: Arc<Lists>,
+    pub snapshots: watch::Receiver<Arc<Snapshot>>,
+}
+
+impl GroupView {
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshots.borrow().clone()
+    }
+}

@@ -1,0 +1,129 @@
+//! The page of metrics. Gauges are made anew for each scrape, so none outlives its group or list.
+
+use std::collections::BTreeMap;
+
+use prometheus::{
+    TextEncoder,
+    proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType},
+};
+
+use super::{Board, GroupView};
+use crate::{
+    model::{Millis, NEVER, State},
+    store::Health,
+};
+
+#[derive(Default)]
+struct Gauges(BTreeMap<&'static str, MetricFamily>);
+
+impl Gauges {
+    fn set(&mut self, name: &'static str, help: &str, labels: &[(&str, &str)], value: impl Into<f64>) {
+        let family = self.0.entry(name).or_insert_with(|| {
+            let mut family = MetricFamily::default();
+            family.set_name(format!("keepwarm_{name}"));
+            family.set_help(help.into());
+            family.set_field_type(MetricType::GAUGE);
+            family
+        });
+        let pair = |&(name, value): &(&str, &str)| {
+            let mut pair = LabelPair::default();
+            pair.set_name(name.into());
+            pair.set_value(value.into());
+            pair
+        };
+        let (mut metric, mut gauge) = (Metric::from_label(labels.iter().map(pair).collect()), Gauge::default());
+        gauge.set_value(value.into());
+        metric.set_gauge(gauge);
+        family.mut_metric().push(metric);
+    }
+}
+
+fn seconds(millis: Millis) -> f64 {
+    millis as f64 / 1000.0
+}
+
+pub(super) fn page(board: &Board) -> prometheus::Result<String> {
+    let (view, now) = (board.view.borrow().clone(), board.store.now());
+    let mut gauges = Gauges::default();
+    gauges.set("build_info", "The version that is running.", &[("version", env!("CARGO_PKG_VERSION"))], 1);
+    gauges.set(
+        "shard_info",
+        "The part of the keys that this process keeps.",
+        &[("shard", &board.shard.to_string())],
+        1,
+    );
+    gauges.set("redis_up", "Whether Redis answers.", &[], matches!(board.store.health(), Health::Up(_)));
+    gauges.set(
+        "config_last_reload_successful",
+        "Whether the config file as it is now is in force.",
+        &[],
+        view.config_error.is_none(),
+    );
+    gauges.set(
+        "config_last_reload_success_timestamp_seconds",
+        "When the config in force was loaded.",
+        &[],
+        seconds(view.loaded_at),
+    );
+    for group in &view.groups {
+        group_gauges(&mut gauges, group, now);
+    }
+    let mut families = board.metrics.gather();
+    families.extend(gauges.0.into_values());
+    TextEncoder::new().encode_to_string(&families)
+}
+
+fn group_gauges(gauges: &mut Gauges, view: &GroupView, now: Millis) {
+    let (snapshot, timing) = (view.snapshot(), view.config.spec.timing);
+    let group = ("group", view.config.name.as_str());
+    for state in State::ALL {
+        gauges.set(
+            "keys",
+            "Listed keys, by what Redis holds.",
+            &[group, ("state", state.label())],
+            snapshot.tally.count(state) as f64,
+        );
+    }
+    let remaining = snapshot.soonest_expiry.map_or(f64::INFINITY, |soonest| seconds((soonest - now).max(0)));
+    gauges.set("min_remaining_ttl_seconds", "The least freshness that any listed key has left.", &[group], remaining);
+    gauges.set("ttl_seconds", "The group's ttl.", &[group], seconds(timing.ttl));
+    gauges.set("refresh_ahead_seconds", "The group's refresh_ahead.", &[group], seconds(timing.refresh_ahead));
+    gauges.set("backlog_keys", "Keys that are due and wait for the origin.", &[group], snapshot.backlog as f64);
+    gauges.set("unconfirmed_keys", "Fills that are still to be loaded again.", &[group], snapshot.unconfirmed as f64);
+    gauges.set("paused", "Whether the group is paused.", &[group], snapshot.paused);
+    gauges.set(
+        "memory_pressure",
+        "Whether Redis evicts the group's keys or refuses writes for lack of memory.",
+        &[group],
+        snapshot.memory_pressure,
+    );
+    if let Some(lag) = snapshot.flip_lag {
+        gauges.set(
+            "cutover_flip_lag_seconds",
+            "How long the last cutover took to reach every key, or has taken so far.",
+            &[group],
+            seconds(lag),
+        );
+    }
+    let next = view.config.cutovers.around(now).next;
+    if next < NEVER {
+        gauges.set("next_cutover_timestamp_seconds", "When the group's next cutover is.", &[group], seconds(next));
+    }
+    for list in view.lists.reports() {
+        let labels = [group, ("list", list.label.as_str())];
+        gauges.set("list_ids", "Ids in the list's last good copy.", &labels, list.size as f64);
+        gauges.set(
+            "list_bad_ids",
+            "Entries of the list that are not ids, and were skipped.",
+            &labels,
+            list.bad_ids as f64,
+        );
+        gauges.set("list_last_fetch_successful", "Whether the last fetch of the list worked.", &labels, list.ok);
+        gauges.set(
+            "list_last_success_timestamp_seconds",
+            "When a fetch of the list last worked.",
+            &labels,
+            seconds(list.last_success.unwrap_or(0)),
+        );
+    }
+}

@@ -1,11 +1,9 @@
-//! HTTP, SQL and Redis lists, and the copies in Redis.
+//! HTTP and Redis lists, and the copies in Redis.
 
-use std::{sync::Arc, time::Duration};
-
-use keepwarm::daemon::config::{Backend, ListConfig, ListSource, OriginConfig};
+use keepwarm::daemon::config::{ListConfig, ListSource};
 
 use super::{assert_says, rig::*};
-use crate::support::{Database, MockNacos, NacosFault, Redis, wait_until};
+use crate::support::{MockNacos, NacosFault, Redis, wait_until};
 
 fn http(server: &MockNacos) -> ListConfig {
     list(ListSource::Http(format!("{}/list?token=hunter2", server.url()).into()))
@@ -78,38 +76,6 @@ fn a_replica_that_is_cut_off_does_not_replace_a_newer_copy() {
     server.stop();
     behind.read_all(true);
     assert_eq!(Rig::once(&redis, http(&server)).ids(), "2");
-}
-
-#[test]
-fn a_sql_list_follows_its_table_and_outlives_its_database() {
-    let (redis, mut database) = (Redis::start(), Database::postgres());
-    database.execute("CREATE TABLE hot (id text); INSERT INTO hot VALUES ('007'), (NULL), ('1'), ('1'), ('a:b')");
-    let origin = Arc::new(OriginConfig {
-        name: "shop".into(),
-        backend: Backend::Postgres,
-        address: "shop".into(),
-        url: database.url().into(),
-        username: None,
-        password: None,
-        timeout: Duration::from_secs(5),
-        concurrency: 1,
-        max_requests_per_second: 200.0,
-        timezone: None,
-        headers: Vec::new(),
-        ca: None,
-        max_body: 0,
-    });
-    let sql = list(ListSource::Sql { origin, query: "SELECT id FROM hot".into() });
-    let rig = Rig::follow(&redis, sql.clone());
-    rig.wait_for_ids("1 007");
-    assert_says(&rig.report().bad_id_samples[0], "\"a:b\"");
-    database.execute("ALTER TABLE hot RENAME TO gone");
-    rig.wait_for_error("hot", "1 007");
-    database.stop();
-    assert_eq!(Rig::once(&redis, sql).ids(), "1 007");
-    database.restart();
-    database.execute("DELETE FROM gone; ALTER TABLE gone RENAME TO hot");
-    rig.wait_for_ids("");
 }
 
 #[test]

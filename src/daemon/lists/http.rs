@@ -1,6 +1,9 @@
 //! A list at a URL.
 
-use std::{sync::Mutex, time::Duration};
+use std::{
+    sync::{LazyLock, Mutex},
+    time::Duration,
+};
 
 use reqwest::{
     Client, RequestBuilder, Response, StatusCode,
@@ -11,8 +14,8 @@ use super::{document::LARGEST, lock};
 use crate::{daemon::origin::client, model::Secret};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long the server may be silent.
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the server may be silent, which is longer than Nacos holds a long poll.
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Http {
@@ -24,8 +27,7 @@ pub struct Http {
 
 impl Http {
     pub fn new(url: &Secret) -> Result<Self, String> {
-        let client = client::build(builder(DOWNLOAD_TIMEOUT)?.read_timeout(READ_TIMEOUT))?;
-        Ok(Self { client, url: url.clone(), etag: Mutex::new(None) })
+        Ok(Self { client: shared_client()?, url: url.clone(), etag: Mutex::new(None) })
     }
 
     /// `None` if the server says that the document has not changed.
@@ -49,8 +51,13 @@ impl Http {
     }
 }
 
-pub fn builder(timeout: Duration) -> Result<reqwest::ClientBuilder, String> {
-    Ok(client::builder(timeout, None)?.connect_timeout(CONNECT_TIMEOUT))
+/// One for all lists, since making a client reads every certificate that the system trusts.
+pub fn shared_client() -> Result<Client, String> {
+    static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
+        let builder = client::builder(DOWNLOAD_TIMEOUT, None)?;
+        client::build(builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT))
+    });
+    CLIENT.clone()
 }
 
 pub async fn send(request: RequestBuilder) -> Result<Response, String> {

@@ -18,7 +18,10 @@ use super::{
     source::{Content, Fetched, Source, identity},
 };
 use crate::{
-    daemon::config::{GroupConfig, ListConfig},
+    daemon::{
+        config::{GroupConfig, ListConfig},
+        origin::Gates,
+    },
     model::{IdSet, Millis},
     store::{ListCopy, Store},
 };
@@ -42,6 +45,8 @@ pub struct List {
 struct State {
     /// In force. `None` until there has been a good reading.
     listing: Option<Listing>,
+    /// The ids are those of the list that an edit replaced with this one.
+    is_stopgap: bool,
     /// The digest of the last document and what came of it, so that each is parsed once.
     parsed: Option<(u128, Result<Listing, String>)>,
     /// The error of the last fetch, if there was a fetch.
@@ -56,32 +61,50 @@ impl List {
         group: &Arc<GroupConfig>,
         config: &ListConfig,
         store: &Store,
+        gates: &Gates,
         changes: &watch::Sender<u64>,
-        earlier: &[List],
     ) -> Result<Self, String> {
-        let identity = identity(&group.name, config);
-        let state = match earlier.iter().find(|list| list.identity == identity) {
-            Some(list) if list.group.id_pattern == group.id_pattern => lock(&list.state).clone(),
-            Some(list) => {
-                let mut state = State { parsed: None, copy: None, ..lock(&list.state).clone() };
-                if let Some(listing) = &mut state.listing {
-                    listing.ids =
-                        Arc::new(listing.ids.iter().filter(|id| group.id_pattern.check(id).is_ok()).collect());
-                }
-                state
-            }
-            None => State::default(),
-        };
         Ok(Self {
             config: config.clone(),
             group: group.clone(),
-            source: Source::new(&config.source, store)?,
-            identity,
+            source: Source::new(&config.source, store, gates)?,
+            identity: identity(&group.name, config),
             store: store.clone(),
-            state: Mutex::new(state),
+            state: Mutex::default(),
             changes: changes.clone(),
             copy_is_due: Notify::new(),
         })
+    }
+
+    pub fn is_file(&self) -> bool {
+        matches!(self.source, Source::File(_))
+    }
+
+    pub fn reads_like(&self, other: &Self) -> bool {
+        self.identity == other.identity
+    }
+
+    /// Starts from what `earlier` has. If that read another source, only its ids carry over, as a stopgap.
+    pub fn succeed(&self, earlier: &Self) {
+        let mut state = lock(&earlier.state).clone();
+        if !self.reads_like(earlier) {
+            let listing = state.listing.map(|listing| Listing { ids: listing.ids, ..Listing::default() });
+            state = State { listing, is_stopgap: true, ..State::default() };
+        }
+        let pattern = &self.group.id_pattern;
+        if *pattern != earlier.group.id_pattern {
+            (state.parsed, state.copy) = (None, None);
+            if let Some(listing) = &mut state.listing {
+                listing.ids = Arc::new(listing.ids.iter().filter(|id| pattern.check(id).is_ok()).collect());
+            }
+        }
+        *lock(&self.state) = state;
+    }
+
+    /// The ids in force, unless they are a stopgap.
+    fn own_ids(&self) -> Option<Arc<IdSet>> {
+        let is_stopgap = lock(&self.state).is_stopgap;
+        self.ids().filter(|_| !is_stopgap)
     }
 
     pub fn ids(&self) -> Option<Arc<IdSet>> {
@@ -142,14 +165,18 @@ impl List {
             Ok(None) => lock(&self.state).outcome.clone().unwrap_or(Ok(())),
             Err(error) => Err(error),
         };
-        if outcome.is_err() && self.source.is_remote() && self.ids().is_none() {
+        if outcome.is_err() && self.source.is_remote() && self.own_ids().is_none() {
             self.restore_copy().await;
         }
         let mut state = lock(&self.state);
         if outcome.is_ok() {
             state.last_success = Some(self.store.now());
         }
-        state.outcome = Some(outcome);
+        let is_first = state.outcome.replace(outcome).is_none();
+        drop(state);
+        if is_first {
+            self.changes.send_modify(|count| *count += 1);
+        }
     }
 
     async fn accept(&self, fetched: Fetched) -> Result<(), String> {
@@ -193,8 +220,9 @@ impl List {
 
     fn put_in_force(&self, mut listing: Listing) {
         let mut state = lock(&self.state);
+        let was_stopgap = std::mem::take(&mut state.is_stopgap);
         match &state.listing {
-            Some(old) if old.ids == listing.ids => {
+            Some(old) if old.ids == listing.ids && !was_stopgap => {
                 listing.ids = old.ids.clone();
                 state.listing = Some(listing);
             }
@@ -215,14 +243,14 @@ impl List {
             ids.finish()
         });
         match restored {
-            Ok(listing) if self.ids().is_none() => self.put_in_force(listing),
+            Ok(listing) if self.own_ids().is_none() => self.put_in_force(listing),
             Ok(_) => {}
             Err(error) => debug!(group = self.group.name, list = self.config.label, error, "no copy of the list"),
         }
     }
 
     async fn keep_copy(&self) {
-        if !self.source.is_remote() {
+        if !self.source.is_remote() || self.own_ids().is_none() {
             return;
         }
         let (ids, copy, is_current) = {

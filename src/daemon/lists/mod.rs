@@ -15,7 +15,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use self::list::List;
-use super::config::{GroupConfig, ListSource};
+use super::{config::GroupConfig, origin::Gates};
 use crate::{
     model::{IdSet, Millis},
     store::Store,
@@ -58,20 +58,22 @@ pub struct ListReport {
 }
 
 impl Lists {
-    /// Does no I/O. After a reload, `previous` hands over the ids and health of the lists whose source is unchanged.
-    pub fn new(group: Arc<GroupConfig>, store: Store, previous: Option<&Lists>) -> Result<Self, String> {
+    /// Does no I/O. After a reload, the lists carry on from those of `previous`.
+    pub fn new(group: Arc<GroupConfig>, store: Store, gates: &Gates, previous: Option<&Lists>) -> Result<Self, String> {
         let changes = watch::Sender::new(0);
-        let earlier = previous.map_or(&[][..], |previous| &previous.lists);
         let lists = group.lists.iter().map(|config| {
-            List::new(&group, config, &store, &changes, earlier).map_err(|error| format!("{}: {error}", config.label))
+            List::new(&group, config, &store, gates, &changes).map_err(|error| format!("{}: {error}", config.label))
         });
-        let lists = lists.collect::<Result<_, _>>()?;
+        let lists: Vec<_> = lists.collect::<Result<_, _>>()?;
+        if let Some(previous) = previous {
+            hand_over(&previous.lists, &lists);
+        }
         Ok(Self { group, lists, changes, pokes: watch::Sender::new(()), union: Mutex::default() })
     }
 
     /// Reads the file lists once.
     pub async fn read_local(&self) {
-        let files = self.lists.iter().filter(|list| matches!(list.config.source, ListSource::File(_)));
+        let files = self.lists.iter().filter(|list| list.is_file());
         join_all(files.map(|list| list.read(false))).await;
     }
 
@@ -92,7 +94,7 @@ impl Lists {
         self.pokes.send_replace(());
     }
 
-    /// Ticks when the ids of any list change.
+    /// Ticks when the ids of any list change, and when a list has first been tried.
     pub fn changes(&self) -> watch::Receiver<u64> {
         self.changes.subscribe()
     }
@@ -118,6 +120,18 @@ impl Lists {
 
     pub fn reports(&self) -> Vec<ListReport> {
         self.lists.iter().map(List::report).collect()
+    }
+}
+
+/// A list keeps the state of the one that read the same source. A reload does not wait for the network, so a
+/// new list that is no file takes the ids of one that has gone: a mistyped address then unlists nothing.
+fn hand_over(earlier: &[List], lists: &[List]) {
+    let mut gone = earlier.iter().filter(|old| !lists.iter().any(|list| list.reads_like(old)));
+    for list in lists {
+        let same = earlier.iter().find(|old| list.reads_like(old));
+        if let Some(old) = same.or_else(|| if list.is_file() { None } else { gone.next() }) {
+            list.succeed(old);
+        }
     }
 }
 

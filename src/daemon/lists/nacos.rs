@@ -12,10 +12,7 @@ use super::{
     http::{self, body, send},
     lock,
 };
-use crate::{
-    daemon::{config::NacosSource, origin::client},
-    model::Secret,
-};
+use crate::{daemon::config::NacosSource, model::Secret};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the server holds a long poll. It holds none for less.
@@ -83,7 +80,7 @@ impl Nacos {
         let mut config = config.clone();
         // The default namespace has the empty id. Asked for as `public`, 2.x does not find it.
         config.namespace.take_if(|namespace| namespace.is_empty() || namespace == "public");
-        let client = client::build(http::builder(TIMEOUT)?)?;
+        let client = http::shared_client()?;
         Ok(Self { config, servers: servers.collect::<Result<_, String>>()?, client, session: Mutex::default() })
     }
 
@@ -167,7 +164,7 @@ impl Nacos {
     async fn get(&self, server: &str, path: &str, names: [&str; 3]) -> Result<Response, Failure> {
         let values = [Some(&self.config.data_id), Some(&self.config.group), self.config.namespace.as_ref()];
         let query: Vec<_> = names.into_iter().zip(values).filter_map(|(name, value)| Some((name, value?))).collect();
-        self.send(server, || self.client.get(format!("{server}/{path}")).query(&query)).await
+        self.send(server, || self.client.get(format!("{server}/{path}")).query(&query).timeout(TIMEOUT)).await
     }
 
     /// Sends a request with the token, and once more after a new login if the token is refused.
@@ -198,7 +195,8 @@ impl Nacos {
             token_ttl: u32,
         }
         let form = [("username", username), ("password", self.config.password.as_ref().map_or("", Secret::expose))];
-        let response = send(self.client.post(format!("{server}/v1/auth/users/login")).form(&form)).await?;
+        let request = self.client.post(format!("{server}/v1/auth/users/login")).form(&form);
+        let response = send(request.timeout(TIMEOUT)).await?;
         match response.status() {
             StatusCode::OK => {}
             status if is_denied(status) => {

@@ -2,7 +2,10 @@
 
 use std::{
     ops::ControlFlow,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -17,7 +20,7 @@ use super::{
 use crate::{
     daemon::{
         config::{IdPattern, ListConfig, ListSource},
-        origin::Origin,
+        origin::{Gate, Gates},
     },
     store::Store,
 };
@@ -26,7 +29,7 @@ pub enum Source {
     File(File),
     Nacos(Nacos),
     Http(Http),
-    Sql { origin: Origin, query: String },
+    Sql { gate: Arc<Gate>, query: String },
     Redis { store: Store, key: String, top: Option<usize>, was_empty: AtomicBool },
 }
 
@@ -63,12 +66,15 @@ pub fn identity(group: &str, config: &ListConfig) -> u128 {
 }
 
 impl Source {
-    pub fn new(source: &ListSource, store: &Store) -> Result<Self, String> {
+    pub fn new(source: &ListSource, store: &Store, gates: &Gates) -> Result<Self, String> {
         Ok(match source {
             ListSource::File(path) => Self::File(File::new(path)),
             ListSource::Nacos(nacos) => Self::Nacos(Nacos::new(nacos)?),
             ListSource::Http(url) => Self::Http(Http::new(url)?),
-            ListSource::Sql { origin, query } => Self::Sql { origin: Origin::new(origin)?, query: query.clone() },
+            ListSource::Sql { origin, query } => Self::Sql {
+                gate: gates.get(&origin.name).ok_or("its origin is not under origins")?.clone(),
+                query: query.clone(),
+            },
             ListSource::Redis { key, top } => {
                 Self::Redis { store: store.clone(), key: key.clone(), top: *top, was_empty: AtomicBool::new(false) }
             }
@@ -93,8 +99,8 @@ impl Source {
             Self::File(file) => return file.fetch(afresh).await,
             Self::Nacos(nacos) => return nacos.fetch().await.map(|bytes| Some(Fetched::document(bytes))),
             Self::Http(http) => return http.fetch(afresh).await.map(|bytes| bytes.map(Fetched::document)),
-            Self::Sql { origin, query } => {
-                origin.ids(query, |id| add("row", id)).await.map_err(|error| error.to_string())?;
+            Self::Sql { gate, query } => {
+                gate.ids(query, |id| add("row", id)).await?;
                 true
             }
             Self::Redis { store, key, top, was_empty } => {

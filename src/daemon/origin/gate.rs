@@ -1,6 +1,6 @@
 //! What stands between all groups and one origin: its concurrency, its budget and its breaker.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{Mutex, Semaphore},
@@ -16,6 +16,9 @@ use crate::{
     model::Millis,
     store::{Store, StoreError},
 };
+
+/// The longest that a list's failure to reach the origin holds up loads.
+const LIST_WAIT: Millis = 250;
 
 #[derive(Clone)]
 pub enum Budget {
@@ -70,6 +73,13 @@ impl Gate {
             self.counters.budget_wait.inc_by(wait.as_secs_f64());
         }
         Ok(())
+    }
+
+    /// Runs the query of a list, as one request.
+    pub async fn ids(&self, query: &str, each: impl FnMut(&str) -> ControlFlow<()> + Send) -> Result<(), String> {
+        let _slot = self.slots.acquire().await;
+        self.spend().await.map_err(|error| error.to_string())?;
+        self.request(self.origin.ids(query, each), LIST_WAIT).await.map_err(|error| error.to_string())
     }
 
     /// Makes a request that has been paid for, and learns from how it went.

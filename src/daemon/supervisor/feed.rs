@@ -64,6 +64,8 @@ impl Feed {
             config.lists.iter().filter_map(|list| list.until).filter(|&until| until > self.released && until <= now);
         let cutover = ended.filter(|&until| config.cutovers.around(until).last == until).min();
         let mut next = Listing { ids: self.shard.select(lists.ids_at(now, now)), leaving: None };
+        // Just after a start, a list that has not been tried yet may have more ids that are leaving.
+        let is_known = lists.reports().iter().all(|list| list.until != cutover || list.loaded || list.error.is_some());
         if let Some(cutover) = cutover {
             let all = self.shard.select(lists.ids_at(now, cutover - 1));
             let leaving: IdSet = all
@@ -71,7 +73,7 @@ impl Feed {
                 .zip(all.positions_in(&next.ids))
                 .filter_map(|(id, stays)| stays.is_none().then_some(id))
                 .collect();
-            next = Listing { ids: all, leaving: Some((cutover, Arc::new(leaving))) };
+            next = Listing { ids: all, leaving: is_known.then(|| (cutover, Arc::new(leaving))) };
         }
         self.listing.send_if_modified(|listing| {
             let changed = (&listing.ids, &listing.leaving) != (&next.ids, &next.leaving);
@@ -81,6 +83,6 @@ impl Feed {
             }
             changed
         });
-        (now, cutover.unwrap_or(NEVER))
+        (now, cutover.filter(|_| is_known).unwrap_or(NEVER))
     }
 }

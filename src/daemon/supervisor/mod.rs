@@ -26,7 +26,7 @@ use super::{
     origin::{Budget, Gates, GroupLoader},
     web::{self, Board, GroupView, View},
 };
-use crate::store::Store;
+use crate::{model::Millis, store::Store};
 
 /// How long the batches under way get to finish at shutdown. The others' locks are released.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -60,15 +60,17 @@ pub async fn prepare<'a>(
     for group in &config.groups {
         let lists = match before(&group.name) {
             Some(before) if before.config == *group => before.lists.clone(),
-            before => Arc::new(Lists::new(group.clone(), store.clone(), before.map(|before| &*before.lists))?),
+            before => Arc::new(Lists::new(group.clone(), store.clone(), gates, before.map(|before| &*before.lists))?),
         };
         groups.push(Prepared { config: group.clone(), loader: gates.loader(group)?, lists });
     }
     join_all(groups.iter().map(|group| group.lists.read_local()).collect::<Vec<_>>()).await;
+    // The file of a sale that is over may well have been tidied away.
+    let is_over = |until: Option<Millis>| until.is_some_and(|until| until <= store.now());
     for group in &groups {
         let mut lists = group.config.lists.iter().zip(group.lists.reports());
-        if let Some((_, report)) =
-            lists.find(|(list, report)| matches!(list.source, ListSource::File(_)) && !report.loaded)
+        if let Some((_, report)) = lists
+            .find(|(list, report)| matches!(list.source, ListSource::File(_)) && !report.loaded && !is_over(list.until))
         {
             return Err(format!(
                 "groups.{}: list {}: {}",

@@ -111,7 +111,8 @@ impl Inventory {
     /// It uses read commands only.
     pub async fn take(store: &Store, group: &Prepared, ids: &IdSet) -> Result<Self, StoreError> {
         let refresher = &engine::refresher(store, &group.config);
-        let mut inventory = Self { paused: store.is_paused(&group.config.spec.key).await?, ..Self::default() };
+        let paused = store.is_paused(&group.config.spec.key).await?;
+        let mut inventory = Self { paused, tally: Tally::naming_all_not_found(), ..Self::default() };
         let mut order: Vec<usize> = (0..ids.len()).collect();
         if store.is_cluster() {
             order.sort_by_cached_key(|&place| store.lane(&refresher.key(ids.get(place))));

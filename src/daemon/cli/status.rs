@@ -59,6 +59,9 @@ pub async fn status(path: &Path, args: StatusArgs) -> Verdict {
             .filter(|group| group.paused)
             .map(|group| format!("{} is paused; run `keepwarm resume`", group.name)),
     );
+    if args.at.is_none() {
+        warnings.extend(groups.iter().flat_map(|group| yet_to_open(group, session.store.now())));
+    }
     let ok = problems.is_empty() && groups.iter().all(|group| group.tally.cold() == 0);
     let status = Status { ok, groups, problems, warnings };
     if args.json {
@@ -67,6 +70,15 @@ pub async fn status(path: &Path, args: StatusArgs) -> Verdict {
         print(&status)
     }
     Ok(ok)
+}
+
+/// "All warm" must not be taken to cover tonight's list.
+fn yet_to_open(group: &Group, now: Millis) -> impl Iterator<Item = String> {
+    group.lists.iter().filter_map(move |list| {
+        let wait = text::span(list.from.filter(|&from| from > now)? - now);
+        let (name, label, size) = (&group.name, &list.label, text::count(list.size, "id"));
+        Some(format!("{name}: list {label} ({size}) opens in {wait} and is not counted; `--at TIME` counts it"))
+    })
 }
 
 fn print(status: &Status) {

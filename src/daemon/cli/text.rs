@@ -44,8 +44,8 @@ pub fn span(span: Millis) -> String {
 
 /// `a, b, c and 7 more`.
 pub fn some_of(ids: &[String], total: usize) -> String {
-    let shown: Vec<&str> = ids.iter().map(|id| if id.is_empty() { "its one key" } else { id }).collect();
-    let more = total.saturating_sub(ids.len());
+    let shown: Vec<&str> = ids.iter().take(20).map(|id| if id.is_empty() { "its one key" } else { id }).collect();
+    let more = total.saturating_sub(shown.len());
     shown.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
 }
 

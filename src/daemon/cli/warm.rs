@@ -42,8 +42,11 @@ pub async fn warm(path: &Path, args: WarmArgs) -> Verdict {
         }
     };
     session.store.connect().await?;
-    Ok(if args.dry_run { dry_run(&session, &listed, &args).await? } else { load(&session, listed, &args).await? }
-        && well)
+    if args.dry_run {
+        Ok(dry_run(&session, &listed, &args).await? && well)
+    } else {
+        load(&session, listed, &args, well).await
+    }
 }
 
 fn named_ids(group: &Prepared, ids: &[String]) -> Result<Arc<IdSet>, Usage> {
@@ -56,7 +59,8 @@ fn named_ids(group: &Prepared, ids: &[String]) -> Result<Arc<IdSet>, Usage> {
     Ok(Arc::new(ids.iter().collect()))
 }
 
-async fn load(session: &Session, listed: Vec<Arc<IdSet>>, args: &WarmArgs) -> Verdict {
+/// `well` is false if a list could not be read, so that the job cannot be whole.
+async fn load(session: &Session, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut well: bool) -> Verdict {
     let (store, interrupted) = (&session.store, interrupted()?);
     let start = store.now();
     let demand = Demand {
@@ -93,7 +97,6 @@ async fn load(session: &Session, listed: Vec<Arc<IdSet>>, args: &WarmArgs) -> Ve
         store.settle().await;
         bail!("interrupted; what was written stays, and `keepwarm warm` goes on from there");
     };
-    let mut well = true;
     for (group, completion) in session.groups.iter().zip(completions) {
         well &= report(&group.config.name, &completion);
     }

@@ -14,12 +14,19 @@ const EXAMPLES: usize = 20;
 pub struct Tally {
     counts: [usize; State::ALL.len()],
     examples: [Vec<String>; State::ALL.len()],
+    names_all_not_found: bool,
 }
 
 impl Tally {
+    /// One that names every id that has no row, since each of them is a mistake to mend in a list.
+    pub fn naming_all_not_found() -> Self {
+        Self { names_all_not_found: true, ..Self::default() }
+    }
+
     pub fn add<'a>(&mut self, state: State, id: impl FnOnce() -> &'a str) {
         self.counts[state as usize] += 1;
-        if state != State::Fresh && self.examples[state as usize].len() < EXAMPLES {
+        let always = self.names_all_not_found && state == State::NotFound;
+        if always || (state != State::Fresh && self.examples[state as usize].len() < EXAMPLES) {
             self.examples[state as usize].push(id().to_owned());
         }
     }

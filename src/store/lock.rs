@@ -8,6 +8,7 @@ use std::{
 
 use futures_util::future::join_all;
 use redis::{Cmd, Pipeline, Value};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
@@ -26,6 +27,8 @@ pub struct Lease {
     pub(super) spec: Arc<GroupSpec>,
     pub(super) token: String,
     holding: Mutex<Holding>,
+    /// An aborted task is dropped a little later. Until then, this makes [`Store::settle`] wait.
+    unsettled: TaskTrackerToken,
 }
 
 /// What may be held. An entry is made before Redis is asked, in case the answer never comes.
@@ -40,7 +43,13 @@ impl Store {
     /// A lease with a new token and no keys yet.
     pub fn lease(&self, spec: &Arc<GroupSpec>) -> Lease {
         let token = uuid::Uuid::new_v4().to_string();
-        Lease { store: self.clone(), spec: spec.clone(), token, holding: Mutex::default() }
+        Lease {
+            store: self.clone(),
+            spec: spec.clone(),
+            token,
+            holding: Mutex::default(),
+            unsettled: self.cleanup.token(),
+        }
     }
 
     /// Whether somebody holds the lock of `key`. It only reads.
@@ -156,7 +165,9 @@ impl Drop for Lease {
         }
         // The heir is made inside the task: a runtime that is shutting down drops the task unrun.
         let (store, spec, token) = (self.store.clone(), self.spec.clone(), std::mem::take(&mut self.token));
-        let release = async move { Self { store, spec, token, holding: Mutex::new(holding) }.release().await };
+        let unsettled = self.unsettled.clone();
+        let release =
+            async move { Self { store, spec, token, holding: Mutex::new(holding), unsettled }.release().await };
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             self.store.cleanup.spawn_on(release, &runtime);
         }

@@ -82,17 +82,17 @@ async fn each_way_to_say_no_such_id_is_understood() {
 }
 
 #[tokio::test]
-async fn retry_after_is_passed_on_within_a_limit() {
+async fn retry_after_is_read_as_seconds_or_as_a_date() {
     let api = Api::start(|_| Answer::json(""));
     let items = fetcher(&bare(origin(&api.url()), "/items/{id}"));
-    for (status, header, seconds) in [
-        (429, "Retry-After: 7", Some(7)),
-        (503, "Retry-After: Fri, 01 Jan 2100 00:00:00 GMT", Some(600)),
-        (429, "Retry-After: soon", None),
-    ] {
+    for (status, header, seconds) in
+        [(429, "Retry-After: 7", Some(7)), (503, "Retry-After: 1", Some(1)), (429, "Retry-After: soon", None)]
+    {
         api.always(Answer::new(status, &[header], ""));
         assert_eq!(items.fetch(&["1"]).await.unwrap_err().fault, Fault::Throttled(seconds.map(Duration::from_secs)));
     }
+    api.always(Answer::new(429, &["Retry-After: Fri, 01 Jan 2100 00:00:00 GMT"], ""));
+    assert!(matches!(items.fetch(&["1"]).await.unwrap_err().fault, Fault::Throttled(Some(_))));
 }
 
 #[tokio::test]
@@ -114,7 +114,9 @@ async fn a_url_stays_within_what_servers_take() {
     let ids: Vec<_> = (0..500).map(|n| format!("{n:036}")).collect();
     let ids: Vec<_> = ids.iter().map(String::as_str).collect();
     assert_eq!((items.fetch(&ids).await.unwrap_err().fault, api.count()), (Fault::Data, 0));
-    load(&items, &ids[..items.max_ids()]).await;
+    let requests = items.requests(&ids);
+    assert_eq!((requests.concat(), requests[0].len()), (ids.clone(), items.max_ids()));
+    load(&items, requests[0]).await;
     assert!((6900..7000).contains(&api.requests()[0].target.len()));
 }
 

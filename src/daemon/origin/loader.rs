@@ -102,7 +102,7 @@ impl Loader for Ticket {
     async fn load(&self, ids: &[&str]) -> Vec<Loaded> {
         let group = &*self.group;
         let mut answers = Vec::with_capacity(ids.len());
-        let mut pending: Vec<&[&str]> = ids.chunks(group.fetcher.max_ids().max(1)).rev().collect();
+        let mut pending: Vec<&[&str]> = group.fetcher.requests(ids).into_iter().rev().collect();
         let (mut splits, mut stopped) = (0, None::<String>);
         while let Some(ids) = pending.pop() {
             let start = Instant::now();

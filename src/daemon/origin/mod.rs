@@ -66,12 +66,25 @@ pub enum Fetcher {
 }
 
 impl Fetcher {
-    /// The most ids for one request. For a URL it shrinks as longer ids are seen, so ask for each batch.
+    /// How many ids one request takes. For a URL it is an estimate, from the ids that were sent last.
     pub fn max_ids(&self) -> usize {
         match self {
             Self::Sql(fetcher) => fetcher.max_ids(),
             Self::Http(fetcher) => fetcher.max_ids(),
         }
+    }
+
+    /// Cuts `ids` into the ids of each request.
+    pub fn requests<'a, 'i>(&self, mut ids: &'a [&'i str]) -> Vec<&'a [&'i str]> {
+        let mut requests = Vec::new();
+        while !ids.is_empty() {
+            let count = match self {
+                Self::Sql(fetcher) => fetcher.max_ids(),
+                Self::Http(fetcher) => fetcher.fitting(ids),
+            };
+            requests.extend(ids.split_off(..count.clamp(1, ids.len())));
+        }
+        requests
     }
 
     /// One answer for each id, in order, from one request that ends within the origin's timeout.

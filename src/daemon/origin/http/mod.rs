@@ -18,9 +18,6 @@ use crate::{
     model::Loaded,
 };
 
-/// The longest wait that an origin can ask for. A mistake on its side must not stop the loads for a day.
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
-
 pub struct Api {
     client: Client,
     /// Without credentials.
@@ -81,6 +78,10 @@ impl Fetcher {
         self.target.max_ids().min(self.source.batch_size)
     }
 
+    pub fn fitting(&self, ids: &[&str]) -> usize {
+        self.target.fitting(ids).min(self.source.batch_size)
+    }
+
     pub async fn fetch(&self, ids: &[&str]) -> Result<Vec<Loaded>, OriginError> {
         let refusals: Vec<_> = ids.iter().map(|id| self.target.refusal(id)).collect();
         let sent: Vec<_> =
@@ -137,9 +138,8 @@ impl Fetcher {
 /// `Retry-After`, which is a number of seconds or a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let wait = text.parse().map(Duration::from_secs).ok().or_else(|| {
+    text.parse().map(Duration::from_secs).ok().or_else(|| {
         let until = chrono::DateTime::parse_from_rfc2822(text).ok()?;
         (until.to_utc() - chrono::Utc::now()).to_std().ok()
-    });
-    wait.map(|wait| wait.min(MAX_RETRY_AFTER))
+    })
 }

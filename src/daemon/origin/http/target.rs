@@ -17,8 +17,8 @@ pub struct Target {
     batched: bool,
     /// A placeholder stands before the `?`.
     in_path: bool,
-    /// The longest id so far, as it is sent.
-    longest: AtomicUsize,
+    /// What an id took of the last URL, with its comma.
+    usual_size: AtomicUsize,
 }
 
 impl Target {
@@ -45,7 +45,7 @@ impl Target {
         }
         let placeholder = if batched { "{ids}" } else { "{id}" };
         let parts = template.split(placeholder).map(String::from).collect();
-        Ok(Self { parts, batched, in_path: route.contains(placeholder), longest: AtomicUsize::new(1) })
+        Ok(Self { parts, batched, in_path: route.contains(placeholder), usual_size: AtomicUsize::new(1) })
     }
 
     pub fn takes_ids(&self) -> bool {
@@ -62,7 +62,7 @@ impl Target {
     }
 
     pub fn max_ids(&self) -> usize {
-        if self.batched { (self.room() / (self.longest.load(Ordering::Relaxed) + 1)).max(1) } else { 1 }
+        if self.batched { (self.room() / self.usual_size.load(Ordering::Relaxed)).max(1) } else { 1 }
     }
 
     /// Why `id` cannot be sent, if so.
@@ -82,19 +82,28 @@ impl Target {
         }
     }
 
-    pub fn url(&self, ids: &[&str]) -> Result<Url, OriginError> {
-        let (mut list, mut longest) = (String::new(), 0);
-        for id in ids {
-            let start = list.len();
-            list.extend(utf8_percent_encode(id, ESCAPED));
-            longest = longest.max(list.len() - start);
-            list.push(',');
+    /// How many ids from the start of `ids` fit in one URL.
+    pub fn fitting(&self, ids: &[&str]) -> usize {
+        if !self.batched {
+            return 1;
         }
-        list.pop();
-        self.longest.fetch_max(longest, Ordering::Relaxed);
-        if list.len() > self.room() || (ids.len() > 1 && !self.batched) {
+        let (room, mut used, mut count) = (self.room(), 0, 0_usize);
+        for id in ids {
+            let size = utf8_percent_encode(id, ESCAPED).map(str::len).sum::<usize>() + 1;
+            if count > 0 && used + size > room {
+                break;
+            }
+            (used, count) = (used + size, count + 1);
+        }
+        self.usual_size.store(used.div_ceil(count.max(1)).max(1), Ordering::Relaxed);
+        count
+    }
+
+    pub fn url(&self, ids: &[&str]) -> Result<Url, OriginError> {
+        if self.fitting(ids) < ids.len() {
             return Err(OriginError::new(Fault::Data, "too many ids for one URL"));
         }
+        let list = ids.iter().map(|id| utf8_percent_encode(id, ESCAPED).to_string()).collect::<Vec<_>>().join(",");
         Url::parse(&self.parts.join(&list))
             .map_err(|error| OriginError::rejected(format!("path is not valid: {error}")))
     }

@@ -1,5 +1,6 @@
 //! The integration tests, as one program so that they link once.
 
+mod adopting;
 mod lists;
 mod origin;
 mod reader;

@@ -43,10 +43,16 @@ pub enum Command {
 Examples:
   keepwarm warm                                      every group
   keepwarm warm --force product 100001 100002        reload two keys now
+  keepwarm warm --dry-run --diff                     would the app be able to read our values?
   keepwarm warm --dry-run --at '2027-11-11 00:00'    what would the sale's lists need?")]
     Warm(WarmArgs),
     /// Show what Redis holds; exit 1 unless every listed key is warm
     Status(StatusArgs),
+    /// Show one key: its group, lists, age, TTL and locks, and its value beside the origin's
+    Explain {
+        /// The Redis key, such as product:detail:42
+        key: String,
+    },
     /// Stop all writes, on every replica, until `resume`
     Pause {
         /// Only this group
@@ -101,6 +107,9 @@ pub struct WarmArgs {
     /// Write nothing; estimate keys, memory and origin requests
     #[arg(long)]
     pub dry_run: bool,
+    /// With --dry-run: compare a sample of what Redis holds with what would be written
+    #[arg(long, requires = "dry_run")]
+    pub diff: bool,
     /// Use the lists as they will be at this time
     #[arg(long, value_name = "TIME")]
     pub at: Option<String>,

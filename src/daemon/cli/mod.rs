@@ -2,7 +2,10 @@
 
 mod args;
 mod check;
+mod compare;
 mod demo;
+mod diff;
+mod explain;
 mod pause;
 mod rehearsal;
 mod run;
@@ -36,6 +39,7 @@ pub fn main() -> ExitCode {
                 Command::Check { connect } => check::check(&config, connect).await,
                 Command::Warm(args) => warm::warm(&config, args).await,
                 Command::Status(args) => status::status(&config, args).await,
+                Command::Explain { key } => explain::explain(&config, &key).await,
                 Command::Pause { group } => pause::set(&config, group, true).await,
                 Command::Resume { group } => pause::set(&config, group, false).await,
                 Command::Demo { duration } => demo::demo(duration).await,

@@ -42,6 +42,16 @@ pub fn span(span: Millis) -> String {
     }
 }
 
+/// Up to `most` characters of somebody's bytes, with nothing in them that a terminal would obey.
+pub fn printable(bytes: &[u8], most: usize) -> String {
+    let mut pieces = bytes.utf8_chunks().flat_map(|chunk| {
+        let text = chunk.valid().chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() });
+        text.chain(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")))
+    });
+    let shown: String = pieces.by_ref().take(most).collect();
+    if pieces.next().is_some() { format!("{shown}... ({} bytes)", bytes.len()) } else { shown }
+}
+
 /// `a, b, c and 7 more`.
 pub fn some_of(ids: &[String], total: usize) -> String {
     let shown: Vec<&str> = ids.iter().take(20).map(|id| if id.is_empty() { "its one key" } else { id }).collect();

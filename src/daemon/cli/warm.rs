@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Usage, Verdict,
     args::WarmArgs,
+    diff::diff,
     rehearsal::{Needs, Rehearsal, requests},
     run::interrupted,
     session::{Access, Inventory, ListProblems, Session},
@@ -162,6 +163,9 @@ async fn dry_run(session: &Session, listed: &[Arc<IdSet>], args: &WarmArgs) -> V
         well &= rehearsal.report(name, ids.len());
     }
     needs.warnings(session).await.into_iter().for_each(text::warning);
+    if args.diff {
+        well &= diff(session, listed).await?;
+    }
     text::say("Nothing was written.");
     Ok(well)
 }

@@ -118,6 +118,11 @@ impl Lists {
         union.whole.clone()
     }
 
+    /// The lists that have `id`, open or not.
+    pub fn having(&self, id: &str) -> impl Iterator<Item = ListReport> {
+        self.lists.iter().filter(|list| list.ids().is_some_and(|ids| ids.position(id).is_some())).map(List::report)
+    }
+
     pub fn reports(&self) -> Vec<ListReport> {
         self.lists.iter().map(List::report).collect()
     }

@@ -1,0 +1,211 @@
+//! `keepwarm warm --dry-run --diff`: what Redis holds, beside what we would write. It only reads.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{
+    Verdict,
+    compare::{Change, compare},
+    session::Session,
+    text,
+};
+use crate::{
+    daemon::{engine, supervisor::Prepared},
+    format,
+    model::{Content, GroupSpec, Held, IdSet, Loaded, Millis},
+    refresh::{Loader as _, Sighting},
+    store::{Key, Store, StoreError},
+};
+
+/// The most keys of a group to compare,
+const SAMPLE: usize = 100;
+/// and to look for at a time.
+const SEARCH: usize = 10_000;
+/// The sample is smaller where it would take more than this many seconds of the origin's budget.
+const BUDGET_SECONDS: f64 = 5.0;
+/// The most lines for a group, and characters of an example.
+const MOST_LINES: usize = 50;
+const EXAMPLE: usize = 60;
+
+/// One key, in Redis and at the origin.
+pub struct Pair {
+    pub key: String,
+    pub sighting: Sighting,
+    /// `None` in a group with no origin.
+    pub loaded: Option<Loaded>,
+}
+
+impl Pair {
+    pub async fn of(store: &Store, group: &Prepared, ids: &[&str]) -> Result<Vec<Self>, StoreError> {
+        let mut loaded = match &group.loader {
+            Some(loader) => loader.clone().admit().await.load(ids).await,
+            None => Vec::new(),
+        }
+        .into_iter();
+        let refresher = engine::refresher(store, &group.config);
+        let keys: Vec<Key<'_>> = ids.iter().map(|id| refresher.key(id)).collect();
+        let sightings = refresher.look(&keys.iter().collect::<Vec<_>>()).await;
+        let pair = |(id, sighting): (&&str, Result<_, _>)| {
+            Ok(Self { key: group.config.spec.key.key(id), sighting: sighting?, loaded: loaded.next() })
+        };
+        ids.iter().zip(sightings).map(pair).collect()
+    }
+
+    /// The bytes that a load at `now` gives, if it gives a key at all.
+    pub fn planned(&self, spec: &GroupSpec, now: Millis) -> Option<Vec<u8>> {
+        match self.loaded.as_ref()? {
+            Loaded::Found(data) => format::encode(spec, Some(data.clone()), now, now + spec.timing.ttl),
+            Loaded::NotFound => format::encode(spec, None, now, now + spec.timing.null_ttl),
+            Loaded::Failed(_) => None,
+        }
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.sighting.verdict.ours.is_some_and(|record| record.held != Held::Withheld)
+    }
+
+    /// Why the key would be left as it is.
+    pub fn foreign(&self, spec: &GroupSpec) -> Option<String> {
+        let Sighting { seen, verdict } = &self.sighting;
+        match (&seen.content, verdict.foreign, &self.loaded) {
+            (Content::OtherType(name), Some(_), _) => Some(format!("a Redis {name}, not a string")),
+            (_, Some(foreign), _) => Some(foreign.to_string()),
+            (_, _, Some(Loaded::Found(data))) if !spec.format.is_envelope() && format::is_counter(spec, data) => {
+                Some("the origin gives a bare integer, which may be a live counter; see `integers`".into())
+            }
+            _ => verdict
+                .ours
+                .filter(|record| record.held == Held::Withheld)
+                .map(|_| format::Foreign::NotJson.to_string()),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Finding {
+    Failed(String),
+    Foreign(String),
+    Member {
+        change: Change,
+        path: String,
+    },
+    /// One side has a value, and the other says that there is no such id.
+    Existence(&'static str),
+}
+
+/// What differs in some keys: each finding, with how many keys have it and an example.
+pub struct Findings(BTreeMap<Finding, (usize, String)>);
+
+impl Findings {
+    pub fn of(spec: &GroupSpec, pairs: &[Pair], now: Millis) -> Self {
+        let (mut all, mut shared) = (BTreeMap::<_, (usize, String)>::new(), HashSet::new());
+        for pair in pairs {
+            let mut own = BTreeMap::new();
+            let key = text::printable(pair.key.as_bytes(), usize::MAX);
+            if let Some(why) = pair.foreign(spec) {
+                own.insert(Finding::Foreign(why), key.clone());
+            }
+            let stored = pair.sighting.seen.content.bytes();
+            let stored_none = stored.is_some_and(|bytes| format::decode(spec, bytes).is_ok_and(|it| it.data.is_none()));
+            match (&pair.loaded, stored, pair.planned(spec, now)) {
+                (Some(Loaded::Failed(reason)), ..) => _ = own.insert(Finding::Failed(reason.clone()), key),
+                (_, Some(bytes), _) if !own.is_empty() && !format::is_json(bytes) => {}
+                (Some(Loaded::NotFound), Some(_), _) if !stored_none => {
+                    own.insert(Finding::Existence("in Redis, but the origin has no such id"), key);
+                }
+                (Some(Loaded::Found(_)), ..) if stored_none => {
+                    own.insert(Finding::Existence("cached as not existing, but the origin has it"), key);
+                }
+                (_, Some(stored), Some(planned)) => {
+                    let comparison = compare(&spec.format, stored, &planned);
+                    let show = |side: Option<&[u8]>| side.map_or("(none)".into(), |it| text::printable(it, EXAMPLE));
+                    for found in comparison.differences {
+                        let example = || format!("{key}: {} -> {}", show(found.stored), show(found.loaded));
+                        own.entry(Finding::Member { change: found.change, path: found.path }).or_insert_with(example);
+                    }
+                    shared.extend(comparison.shared);
+                }
+                _ => {}
+            }
+            for (finding, example) in own {
+                all.entry(finding).or_insert((0, example)).0 += 1;
+            }
+        }
+        // The app knows a member that it has written in another key.
+        all.retain(
+            |it, _| !matches!(it, Finding::Member { change: Change::NullLeftOut, path } if shared.contains(path)),
+        );
+        Self(all)
+    }
+
+    /// Whether the app can be expected to read all that we would write.
+    fn formats_match(&self) -> bool {
+        self.0.keys().all(|finding| match finding {
+            Finding::Failed(_) | Finding::Foreign(_) => false,
+            Finding::Member { change, .. } => !change.is_format(),
+            Finding::Existence(_) => true,
+        })
+    }
+
+    pub fn print(&self) {
+        for (finding, (count, example)) in self.0.iter().take(MOST_LINES) {
+            let (label, words) = match finding {
+                Finding::Failed(reason) => ("failed", reason.clone()),
+                Finding::Foreign(why) => ("foreign", format!("left alone: {why}")),
+                Finding::Existence(words) => ("value", (*words).into()),
+                Finding::Member { change, path } => {
+                    let path = if path.is_empty() { "(whole)".into() } else { text::printable(path.as_bytes(), 200) };
+                    (if change.is_format() { "format" } else { "value" }, format!("{path}  {change}"))
+                }
+            };
+            text::say(format_args!("  {label:<8}{words}, in {}\n{:10}{example}", text::count(*count, "key"), ""));
+        }
+        if let more @ 1.. = self.0.len().saturating_sub(MOST_LINES) {
+            text::say(format_args!("  and {}", text::count(more, "more difference")));
+        }
+    }
+}
+
+pub async fn diff(session: &Session, listed: &[std::sync::Arc<IdSet>]) -> Verdict {
+    let (mut compared, mut matching) = (0, true);
+    for (group, ids) in session.groups.iter().zip(listed).filter(|(group, _)| group.loader.is_some()) {
+        let (store, name) = (&session.store, &group.config.name);
+        let pairs = Pair::of(store, group, &sample(store, group, ids).await?).await?;
+        let ours = match pairs.iter().filter(|pair| pair.is_ours()).count() {
+            0 if pairs.is_empty() => ", as none is in Redis".into(),
+            0 => String::new(),
+            ours => format!(" ({ours} written by keepwarm, not by the app)"),
+        };
+        text::say(format_args!("{name}: compared {} of {}{ours}", pairs.len(), text::count(ids.len(), "listed key")));
+        let findings = Findings::of(&group.config.spec, &pairs, store.now());
+        findings.print();
+        matching &= findings.formats_match();
+        compared += pairs.iter().filter(|pair| pair.loaded != Some(Loaded::NotFound)).count();
+    }
+    match (matching, compared) {
+        (false, _) => text::error("the formats are not shown to match; `keepwarm explain KEY` shows a key in full"),
+        (true, 0) => {
+            text::error("nothing to compare: no listed key is both in Redis and at its origin; let the app cache some")
+        }
+        (true, _) => text::ok(format_args!("the formats match in {}", text::count(compared, "key"))),
+    }
+    Ok(matching && compared > 0)
+}
+
+/// Ids whose keys are in Redis, from all over the list.
+async fn sample<'a>(store: &Store, group: &Prepared, ids: &'a IdSet) -> Result<Vec<&'a str>, StoreError> {
+    let (stride, mut present) = (ids.len().div_ceil(SEARCH), Vec::new());
+    for offset in 0..stride {
+        let places = (offset..ids.len()).step_by(stride);
+        let keys: Vec<Key<'_>> = places.map(|place| store.key(&group.config.spec.key, ids.get(place))).collect();
+        for (key, there) in keys.iter().zip(store.exist(&keys).await) {
+            present.extend(there?.then_some(key.id));
+        }
+        if present.len() >= SAMPLE {
+            break;
+        }
+    }
+    let rate = group.config.source.as_ref().map_or(0.0, |source| source.origin.max_requests_per_second);
+    let per_request = group.loader.as_ref().map_or(1, |loader| loader.fetcher().max_ids());
+    let count = present.len().min(SAMPLE).min(((rate * BUDGET_SECONDS).ceil() as usize).saturating_mul(per_request));
+    Ok((0..count).map(|n| present[n * present.len() / count]).collect())
+}

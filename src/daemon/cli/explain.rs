@@ -1,0 +1,145 @@
+//! `keepwarm explain`: all that is known about one key. It only reads.
+
+use std::{fmt::Display, path::Path};
+
+use super::{
+    Usage, Verdict,
+    diff::{Findings, Pair},
+    session::{Access, ListProblems, Session},
+    text,
+};
+use crate::{
+    daemon::supervisor::Prepared,
+    model::{AppLock, Content, Loaded, LockKind, Millis, NEVER},
+    store::{Store, StoreError},
+};
+
+/// The most characters of a value to show.
+const SHOWN: usize = 4000;
+
+pub async fn explain(path: &Path, key: &str) -> Verdict {
+    let session = Session::open(path, None, Access::ReadOnly).await?;
+    let (group, id) = owner(&session.groups, key)?;
+    let (store, spec) = (&session.store, &group.config.spec);
+    store.connect().await?;
+    group.lists.read_all(false).await;
+    ListProblems::of(group).unreadable.into_iter().for_each(text::warning);
+    let pairs = Pair::of(store, group, &[id]).await?;
+    let [pair] = &pairs[..] else { return Ok(false) };
+    let (seen, status, now) = (&pair.sighting.seen, pair.sighting.verdict.status, store.now());
+
+    line("key", text::printable(key.as_bytes(), usize::MAX));
+    line("group", &group.config.name);
+    line("listed", listed(group, id, now));
+    let foreign = pair.foreign(spec);
+    line(
+        "state",
+        foreign.as_ref().map_or(status.state.label().into(), |why| format!("foreign, and left alone: {why}")),
+    );
+    if store.is_paused(&spec.key).await? {
+        line("paused", "nothing is written until `keepwarm resume`");
+    }
+    match pair.sighting.verdict.ours.filter(|_| pair.is_ours()) {
+        Some(record) => line("age", format!("loaded by keepwarm {}", when(record.loaded_at, now))),
+        None if seen.content != Content::Absent => line("age", "unknown: keepwarm has no record of loading it"),
+        None => {}
+    }
+    line(
+        "ttl",
+        match seen.expiry.at {
+            0 => "no key".into(),
+            NEVER => "none: Redis keeps it for good".into(),
+            at => text::span(at - now),
+        },
+    );
+    let confirming = if status.unconfirmed { ", to confirm a fill" } else { "" };
+    match status.due_at {
+        NEVER.. => {}
+        at if at <= now => line("due", format!("now{confirming}")),
+        at => line("due", format!("{}{confirming}", when(at, now))),
+    }
+    let locked = store.is_locked(spec, &store.key(&spec.key, id)).await?;
+    line("lock", if locked { "held: keepwarm is loading it" } else { "free" });
+    if let Some(lock) = &spec.app_lock {
+        line("app lock", app_lock(store, lock, id).await?);
+    }
+    match &seen.content {
+        Content::Absent => line("stored", "nothing"),
+        Content::OtherType(name) => line("stored", format!("a Redis {name}")),
+        Content::Bytes(bytes) => line("stored", text::printable(bytes, SHOWN)),
+    }
+    let planned = pair.planned(spec, now).map(|bytes| text::printable(&bytes, SHOWN));
+    match (&pair.loaded, planned) {
+        (None, _) => line("origin", "none: this group only extends TTLs"),
+        (Some(Loaded::Failed(reason)), _) => {
+            text::error(reason);
+            return Ok(false);
+        }
+        (Some(Loaded::NotFound), Some(marker)) => line("origin", format!("no such id, to be stored as: {marker}")),
+        (_, Some(value)) => line("origin", value),
+        (_, None) => line("origin", "no such id, so there is to be no key"),
+    }
+    Findings::of(spec, &pairs, now).print();
+    Ok(true)
+}
+
+fn line(label: &str, words: impl Display) {
+    text::say(format_args!("{label:<10}{words}"));
+}
+
+fn when(instant: Millis, now: Millis) -> String {
+    if instant > now {
+        format!("in {}", text::span(instant - now))
+    } else {
+        format!("{} ago", text::span(now - instant))
+    }
+}
+
+/// The group whose template gives `key`, and the id. Of several, it is the one with the most literal text.
+fn owner<'a>(groups: &'a [Prepared], key: &'a str) -> Result<(&'a Prepared, &'a str), Usage> {
+    let fault = |group: &Prepared, id: &str| group.config.id_pattern.check(id).err().filter(|_| !id.is_empty());
+    let fitting = groups.iter().filter_map(|group| Some((group, group.config.spec.key.id_of(key)?)));
+    let Some((group, id)) = fitting.min_by_key(|(group, id)| (fault(group, id).is_some(), id.len())) else {
+        let known: Vec<String> = groups.iter().take(20).map(|group| group.config.spec.key.as_str().into()).collect();
+        return Err(Usage(format!(
+            "no group has the key {key:?}; their keys are {}",
+            text::some_of(&known, groups.len())
+        )));
+    };
+    match fault(group, id) {
+        Some(fault) => {
+            Err(Usage(format!("the key looks like group {}'s, but the id {id:?} {fault}", group.config.name)))
+        }
+        None => Ok((group, id)),
+    }
+}
+
+fn listed(group: &Prepared, id: &str, now: Millis) -> String {
+    if group.config.spec.key.is_single() {
+        return "always: the group is this one key".into();
+    }
+    let inline = group.config.ids.position(id).map(|_| "in ids".to_owned());
+    let lists = group.lists.having(id).map(|list| match (list.from, list.until) {
+        (Some(from), _) if from > now => format!("not yet: {} opens {}", list.label, when(from, now)),
+        (_, Some(until)) if until <= now => format!("no longer: {} closed {}", list.label, when(until, now)),
+        _ => format!("in {}", list.label),
+    });
+    let places: Vec<String> = inline.into_iter().chain(lists).collect();
+    if places.is_empty() { "no: it is loaded only when asked for".into() } else { places.join("; ") }
+}
+
+async fn app_lock(store: &Store, lock: &AppLock, id: &str) -> Result<String, StoreError> {
+    let name = lock.key.key(id);
+    let held_as: String = store.query(redis::cmd("TYPE").arg(&name)).await?;
+    let left: Millis = store.query(redis::cmd("PTTL").arg(&name)).await?;
+    Ok(match (&*held_as, lock.kind) {
+        ("none", _) => format!("{name} is free"),
+        ("string", LockKind::String) | ("hash", LockKind::Redisson) if left == -1 => {
+            format!("{name} is held with no TTL; the key is not loaded until it is deleted")
+        }
+        ("string", LockKind::String) | ("hash", LockKind::Redisson) => {
+            format!("{name} is held, for {}", text::span(left))
+        }
+        _ => format!("{name} is held as a {held_as}, which does not match lock.kind"),
+    })
+}

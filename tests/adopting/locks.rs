@@ -1,7 +1,7 @@
 //! Sharing the app's rebuild lock.
 
 use super::*;
-use crate::support::{Project, Service, throughout, wait_until};
+use crate::support::{Cluster, PATIENCE, Project, Service, throughout, wait_until};
 
 const LOCK: &str = "lock:item:1";
 const OWNER: &str = "8743c9c0-0795-4907-87fd-6c719a6b4586:77";
@@ -119,4 +119,30 @@ fn the_lock_is_given_back_after_a_failed_load_and_on_shutdown() {
     service.process.signal("TERM");
     service.process.wait();
     assert_eq!(redis.get(LOCK), None);
+}
+
+#[test]
+fn on_a_cluster_the_unlock_message_reaches_both_kinds_of_subscriber() {
+    let (cluster, api) = (Cluster::start(), Api::start(answer_item));
+    let channel = format!("redisson_lock__channel:{{{LOCK}}}");
+    let node = &cluster.nodes[cluster.owner(cluster.slot(LOCK))];
+    let listen = |verb| {
+        let mut connection = node.connect();
+        connection.set_read_timeout(Some(PATIENCE)).unwrap();
+        redis::cmd(verb).arg(&channel).exec(&mut connection).map(|()| connection)
+    };
+    let mut listeners = vec![listen("SUBSCRIBE").unwrap()];
+    // Sharded channels came with Redis 7.
+    if !node.call::<String>(&["INFO", "server"]).contains("redis_version:6.") {
+        listeners.push(listen("SSUBSCRIBE").unwrap());
+    }
+    let group = "key: 'item:{id}', origin: shop, format: plain, path: '/{id}', ttl: 1h, confirm_after: 50ms, ids: [1], \
+                 lock: {key: 'lock:item:{id}', kind: redisson}";
+    let config =
+        format!("{}\norigins: {{shop: {{url: '{}'}}}}\ngroups: {{item: {{{group}}}}}", cluster.config(), api.url());
+    Project::new(&config).keepwarm(&["warm"]).expect(0);
+    for mut listener in listeners {
+        let message: Vec<String> = redis::from_redis_value(listener.recv_response().unwrap()).unwrap();
+        assert_eq!(message[1..], [&channel, "0"]);
+    }
 }

@@ -51,6 +51,11 @@ struct Pooled {
     trusted_until: Instant,
 }
 
+/// Whether a session is used again after a request. A batch with bad data in it is about to be tried in parts.
+pub(super) fn keeps_session(ended: &Result<ControlFlow<()>, OriginError>) -> bool {
+    matches!(ended, Ok(ControlFlow::Continue(())) | Err(OriginError { fault: Fault::Data, .. }))
+}
+
 impl Pool {
     pub fn new(config: &Arc<OriginConfig>) -> Result<Self, String> {
         // While it reads a URL, sqlx logs parameters that it does not know, values included.
@@ -88,12 +93,11 @@ impl Pool {
         let ended = timeout_at(deadline, Box::pin(request)).await;
         let ended = ended.unwrap_or_else(|_| Err(late(Fault::Timeout, "answer")));
         match &ended {
-            // A batch with bad data in it is about to be tried again in parts.
-            Ok(ControlFlow::Continue(())) | Err(OriginError { fault: Fault::Data, .. }) => {
+            _ if keeps_session(&ended) => {
                 pooled.trusted_until = Instant::now() + TRUSTED_FOR;
                 self.idle().push(pooled);
             }
-            Ok(ControlFlow::Break(())) => {}
+            Ok(_) => {}
             // They remember the same columns, which may be the cause.
             Err(OriginError { fault: Fault::Rejected, .. }) => self.idle().clear(),
             Err(_) => self.idle().iter_mut().for_each(|other| other.trusted_until = Instant::now()),

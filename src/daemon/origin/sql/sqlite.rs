@@ -17,6 +17,7 @@ use sqlx::{
 
 use super::{
     decoder::{Decoder, drain},
+    pool::keeps_session,
     query::{Bound, Query},
     sink::{Column, Kind, Sink},
 };
@@ -24,7 +25,7 @@ use crate::{
     daemon::{
         config::OriginConfig,
         origin::{
-            Fault, OriginError,
+            OriginError,
             cell::{BAD_TIME, Cell, Flaw, MALFORMED, utf8},
         },
     },
@@ -87,8 +88,7 @@ impl Session {
             self.connection.clear_cached_statements().await?;
         }
         let ended = self.select(query, ids, sink).await;
-        // In every other case the session is closed.
-        if matches!(ended, Ok(ControlFlow::Continue(())) | Err(OriginError { fault: Fault::Data, .. })) {
+        if keeps_session(&ended) {
             self.connection.execute("ROLLBACK").await?;
         }
         ended

@@ -17,10 +17,11 @@ use self::binary::{Binary, Codec};
 pub use self::connect::Server;
 use super::{
     decoder::{Decoder as _, drain},
+    pool::keeps_session,
     query::Query,
     sink::{Column, Kind, Sink},
 };
-use crate::daemon::origin::{Fault, OriginError, cell::parse_uuid};
+use crate::daemon::origin::{OriginError, cell::parse_uuid};
 
 pub struct Session {
     connection: PgConnection,
@@ -51,8 +52,7 @@ impl Session {
         let Some(begin) = self.begin.clone() else { return self.select(query, ids, sink).await };
         self.connection.execute(AssertSqlSafe(begin)).await?;
         let ended = self.select(query, ids, sink).await;
-        // In every other case the session is closed.
-        if matches!(ended, Ok(ControlFlow::Continue(())) | Err(OriginError { fault: Fault::Data, .. })) {
+        if keeps_session(&ended) {
             self.connection.execute("ROLLBACK").await?;
         }
         ended

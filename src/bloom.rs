@@ -127,6 +127,17 @@ mod tests {
     }
 
     #[test]
+    fn the_documented_vectors_hold() {
+        for id in ["42", "007", "商品-1"] {
+            let positions = Shape { hashes: 4, bits: 65_536 }.positions(hash(id)).map(|at| at.to_string());
+            let both = u64::from_be_bytes(hash(id));
+            let (a, b, positions) = (both >> 32, both as u32, positions.collect::<Vec<_>>().join(", "));
+            let row = format!("| `{id}` | `{both:016x}` | {a} | {b} | {positions} |");
+            assert!(include_str!("../docs/bloom.md").contains(&row), "{row}");
+        }
+    }
+
+    #[test]
     fn a_filter_too_large_for_redis_is_refused() {
         assert!(Shape::for_ids(100_000_000, 0.01).is_some());
         assert_eq!(Shape::for_ids(200_000_000, 0.01), None);

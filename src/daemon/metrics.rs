@@ -1,10 +1,10 @@
 //! The counters that work updates as it goes. Gauges are read from snapshots when Prometheus asks.
 
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, proto::MetricFamily,
+    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, proto::MetricFamily,
 };
 
-use crate::refresh::Outcome;
+use crate::{model::Millis, refresh::Outcome};
 
 const REFRESH_OUTCOMES: [&str; 7] = ["written", "not_found", "changed", "lock_lost", "failed", "withheld", "extended"];
 const LOCK_OUTCOMES: [&str; 2] = ["acquired", "busy"];
@@ -19,6 +19,9 @@ pub struct Metrics {
     requests: IntCounterVec,
     durations: HistogramVec,
     budget_waits: prometheus::CounterVec,
+    reload_requests: IntCounterVec,
+    bloom_rebuilds: IntCounterVec,
+    bloom_built_at: GaugeVec,
 }
 
 impl Metrics {
@@ -38,7 +41,22 @@ impl Metrics {
         );
         let budget_waits = prometheus::CounterVec::new(waits, &["origin"])?;
         registry.register(Box::new(budget_waits.clone()))?;
+        let built_at =
+            Opts::new("keepwarm_bloom_built_timestamp_seconds", "When the Bloom filter in Redis was built, or 0.");
+        let bloom_built_at = GaugeVec::new(built_at, &["group"])?;
+        registry.register(Box::new(bloom_built_at.clone()))?;
         Ok(Self {
+            reload_requests: counter(
+                "keepwarm_reload_requests_total",
+                "Keys asked for on the keepwarm:requests stream.",
+                &["outcome"],
+            )?,
+            bloom_rebuilds: counter(
+                "keepwarm_bloom_rebuilds_total",
+                "Rebuilds of a Bloom filter.",
+                &["group", "outcome"],
+            )?,
+            bloom_built_at,
             refreshes: counter(
                 "keepwarm_refreshes_total",
                 "Keys that were due, by what came of it.",
@@ -77,6 +95,18 @@ impl Metrics {
             locks: LOCK_OUTCOMES.map(|outcome| self.locks.with_label_values(&[name, outcome])),
             redis_errors: self.redis_errors.with_label_values(&[name]),
         }
+    }
+
+    pub fn reload_requests(&self) -> RequestCounters {
+        let [accepted, unknown, bad, dropped] =
+            ["accepted", "unknown", "bad", "dropped"].map(|outcome| self.reload_requests.with_label_values(&[outcome]));
+        RequestCounters { accepted, unknown, bad, dropped }
+    }
+
+    pub fn bloom(&self, group: &str) -> BloomCounters {
+        let [built, failed] =
+            ["built", "failed"].map(|outcome| self.bloom_rebuilds.with_label_values(&[group, outcome]));
+        BloomCounters { built, failed, built_at: self.bloom_built_at.clone(), group: group.to_owned() }
     }
 
     pub fn origin(&self, name: &str) -> OriginCounters {
@@ -133,4 +163,31 @@ pub struct OriginCounters {
     pub throttled: IntCounter,
     pub duration: Histogram,
     pub budget_wait: prometheus::Counter,
+}
+
+pub struct RequestCounters {
+    pub accepted: IntCounter,
+    pub unknown: IntCounter,
+    pub bad: IntCounter,
+    pub dropped: IntCounter,
+}
+
+pub struct BloomCounters {
+    pub built: IntCounter,
+    pub failed: IntCounter,
+    built_at: GaugeVec,
+    group: String,
+}
+
+impl BloomCounters {
+    pub fn set_built_at(&self, instant: Millis) {
+        self.built_at.with_label_values(&[&self.group]).set(instant as f64 / 1000.0);
+    }
+}
+
+impl Drop for BloomCounters {
+    /// A filter that nobody watches any more has no age to report.
+    fn drop(&mut self) {
+        let _ = self.built_at.remove_label_values(&[&self.group]);
+    }
 }

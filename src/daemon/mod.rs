@@ -1,5 +1,6 @@
 //! The service and its command line. Not a library interface: anything here may change.
 
+mod bloom;
 pub mod cli;
 pub mod config;
 pub mod engine;
@@ -7,5 +8,6 @@ mod json;
 pub mod lists;
 pub mod metrics;
 pub mod origin;
+mod requests;
 pub mod supervisor;
 pub mod web;

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     model::{Millis, duration},
     policy,
-    refresh::{Demand, Outcome, Report},
+    refresh::{Outcome, Report},
 };
 
 /// How long a stale key is left alone after a try that found it locked, and after one that failed.
@@ -95,7 +95,7 @@ impl<T: Cacheable> Core<T> {
 
     async fn reload(&self, ids: &[&str], load: &Load<T>) -> Vec<Report> {
         let attempt = Attempt::new(load, self.limits.load_timeout);
-        let reports = self.refresh(ids, &attempt, Demand::default()).await;
+        let reports = self.refresh(ids, &attempt, |_| 0).await;
         for report in &reports {
             match &report.outcome {
                 Outcome::Failed(reason) => self.warn("a reload failed, and the old value stays", reason),

@@ -98,10 +98,9 @@ impl<T: Cacheable> Core<T> {
         let (mut again, mut uncacheable, mut unconfirmed) = (Vec::new(), Vec::new(), Vec::new());
         let since =
             |wanted: &Wanted<T>| if let Miss::Unreadable { loaded_at } = wanted.miss { loaded_at + 1 } else { 0 };
-        let demand = Demand { loaded_since: wanted.iter().map(since).max().unwrap_or(0), ..Demand::default() };
         let (ids, tickets) = self.ids_and_tickets(&wanted);
         let attempt = Attempt::new(load, self.limits.load_timeout);
-        let reports = self.refresh(&ids, &attempt, demand).await;
+        let reports = self.refresh(&ids, &attempt, |index| since(&wanted[index])).await;
 
         for ((wanted, ticket), Report { outcome, status }) in wanted.into_iter().zip(tickets).zip(reports) {
             let id = &wanted.flight.id;
@@ -130,9 +129,16 @@ impl<T: Cacheable> Core<T> {
         (again, uncacheable)
     }
 
-    pub async fn refresh(&self, ids: &[&str], attempt: &Attempt<'_, T>, demand: Demand) -> Vec<Report> {
-        let jobs: Vec<Job<'_>> = ids.iter().map(|id| Job { id, untouched: false }).collect();
-        if jobs.is_empty() { Vec::new() } else { self.refresher.refresh(&jobs, attempt, demand, &[]).await }
+    pub async fn refresh(
+        &self,
+        ids: &[&str],
+        attempt: &Attempt<'_, T>,
+        loaded_since: impl Fn(usize) -> Millis,
+    ) -> Vec<Report> {
+        let jobs: Vec<Job<'_>> = (0..ids.len())
+            .map(|index| Job { id: ids[index], untouched: false, loaded_since: loaded_since(index) })
+            .collect();
+        if jobs.is_empty() { Vec::new() } else { self.refresher.refresh(&jobs, attempt, Demand::default(), &[]).await }
     }
 
     async fn load_uncached(&self, wanted: Vec<Wanted<T>>, load: &Load<T>) {

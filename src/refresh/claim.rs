@@ -36,7 +36,9 @@ impl Refresher {
         }
 
         let moment = self.moment();
-        let demanded = |ours: Option<Record>| ours.map_or(0, |record| record.loaded_at) < demand.loaded_since;
+        let demanded = |index: usize, ours: Option<Record>| {
+            ours.map_or(0, |record| record.loaded_at) < demand.loaded_since.max(jobs[index].loaded_since)
+        };
         let (mut claims, mut unread) = (Vec::with_capacity(keys.len()), Vec::new());
         for (index, lock) in locks.into_iter().enumerate() {
             match lock {
@@ -45,7 +47,7 @@ impl Refresher {
                 Ok(Some(Some(record))) if jobs[index].untouched && record.held == Held::Value => {
                     let expiry = Expiry::exactly(record.expires_at);
                     let status = policy::status_of_ours(&self.spec, &record, expiry, &moment);
-                    let due = status.due_at <= moment.now || demanded(Some(record));
+                    let due = status.due_at <= moment.now || demanded(index, Some(record));
                     if due && status.untouched && moment.now < status.late_at.min(record.expires_at) {
                         claims.push(Claim {
                             index,
@@ -73,7 +75,7 @@ impl Refresher {
             let due = match verdict.status.state {
                 State::Foreign if demand.takeover => true,
                 _ if verdict.foreign.is_some() => false,
-                _ => verdict.status.due_at <= now || demanded(verdict.ours),
+                _ => verdict.status.due_at <= now || demanded(index, verdict.ours),
             };
             if due {
                 let (content, found) = (Some(seen.content), verdict.status.found);

@@ -35,6 +35,8 @@ pub struct Job<'a> {
     /// The key is probably as we left it. It is then not read before the load, and the commit
     /// checks it against its record. A wrong guess costs a load, never a wrong write.
     pub untouched: bool,
+    /// As [`Demand::loaded_since`], for this key alone.
+    pub loaded_since: Millis,
 }
 
 /// What a caller asks for beyond the group's own policy.

@@ -45,6 +45,11 @@ impl Store {
         if answers.len() == ids.len() { Ok(answers) } else { Err(StoreError::unexpected_reply()) }
     }
 
+    pub async fn bloom_header(&self, template: &KeyTemplate) -> Result<Option<Header>, StoreError> {
+        let read = redis::cmd("GETRANGE").arg(bloom::key(template)).arg(0).arg(Header::SIZE - 1).take();
+        Ok(Header::decode(&self.query::<Vec<u8>>(&read).await?))
+    }
+
     /// The filter's header. An absent filter is begun, with no bits, so that its loss will show.
     pub async fn bloom_open(&self, template: &KeyTemplate) -> Result<Header, StoreError> {
         let begun = Header { marked_at: self.now(), settings: fastrand::u32(..), ..Header::default() };

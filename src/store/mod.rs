@@ -25,6 +25,7 @@ mod link;
 mod lists;
 mod lock;
 mod look;
+mod requests;
 mod scripts;
 mod settings;
 mod tracking;
@@ -45,6 +46,7 @@ pub use self::{
     lists::ListCopy,
     lock::Lease,
     look::ValueSize,
+    requests::{EntryId, REQUEST_LIFE, Request},
     settings::{RedisSettings, Tls, Topology},
     tracking::{OnChange, Tracking},
 };

@@ -81,7 +81,7 @@ fn a_replica_that_is_cut_off_does_not_replace_a_newer_copy() {
 #[test]
 fn a_redis_list_is_a_set_or_the_top_of_a_sorted_set() {
     let redis = Redis::start();
-    let source = |key: &str, top| list(ListSource::Redis { key: key.into(), top });
+    let source = |key: &str, top| list(ListSource::Redis { key: key.into(), top, decay: false });
     redis.call::<()>(&["ZADD", "ranked", "5", "a", "9", "007", "1", "c"]);
     assert_eq!(Rig::once(&redis, source("ranked", Some(2))).ids(), "a 007");
     assert_eq!(Rig::once(&redis, source("ranked", None)).ids(), "a c 007");

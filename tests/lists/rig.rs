@@ -36,6 +36,7 @@ pub fn group(lists: Vec<ListConfig>) -> GroupConfig {
         id_pattern: IdPattern::default(),
         ids: Arc::default(),
         lists,
+        bloom: None,
     }
 }
 

@@ -45,6 +45,10 @@ async fn changes_are_heard_from_the_new_primary_after_a_sentinel_switches() {
     let reader = caching(keepwarm::Redis::sentinel(MASTER_NAME, [group.sentinel.url()])).await;
     assert_follows_changes(&reader, &mut group.client(), "before").await;
     group.switch_over();
+    // The old primary goes on answering, and hears nothing of this.
+    group.primary().call::<()>(&["SET", "p:1", &envelope("moved", 600_000)]);
+    tokio::time::sleep(PAST_THE_BOUND).await;
+    assert_ne!(Origin::with(&[]).get(&reader, "1").await.1, Source::Local);
     assert_follows_changes(&reader, &mut group.client(), "after").await;
     assert!(group.primary().stat("tracking_clients") >= 1.0);
 }

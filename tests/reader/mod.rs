@@ -4,6 +4,8 @@ mod bloom;
 mod local;
 mod outages;
 mod reads;
+mod requests;
+mod service;
 mod stampede;
 
 use std::{
@@ -24,7 +26,7 @@ pub const HOUR: Duration = Duration::from_secs(3600);
 
 /// No timer of its own goes off within a test, unless the test sets it.
 pub fn builder(redis: impl Into<keepwarm::Redis>) -> ReaderBuilder<String> {
-    Reader::builder(redis, "p:{id}", HOUR).confirm_after(HOUR / 2).max_wait(PATIENCE).load_timeout(HOUR)
+    Reader::builder(redis, "p:{id}", HOUR).confirm_after(HOUR / 2).max_wait(PATIENCE).load_timeout(PATIENCE)
 }
 
 pub async fn reader(redis: impl Into<keepwarm::Redis>) -> Reader<String> {

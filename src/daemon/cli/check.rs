@@ -1,6 +1,6 @@
 //! `keepwarm check`.
 
-use std::{path::Path, sync::Arc};
+use std::{ops::ControlFlow, path::Path, sync::Arc};
 
 use super::{
     Verdict,
@@ -9,7 +9,7 @@ use super::{
     text,
 };
 use crate::{
-    daemon::{config::ListSource, supervisor::Prepared},
+    daemon::{config::ListSource, origin::Origin, supervisor::Prepared},
     model::{GroupSpec, IdSet, KeyTemplate, NEVER},
     store::{Store, StoreError},
 };
@@ -38,6 +38,7 @@ pub async fn check(path: &Path, connect: bool) -> Verdict {
         }
         if connect {
             well &= try_the_origin(&session.store, group, &ids, &mut needs).await?;
+            well &= try_the_bloom_query(group).await;
         }
     }
     if connect {
@@ -74,4 +75,16 @@ async fn try_the_origin(store: &Store, group: &Prepared, ids: &IdSet, needs: &mu
         text::ok(format_args!("{name}: origin {origin} answers"));
     }
     Ok(well)
+}
+
+/// Stops at the first row.
+async fn try_the_bloom_query(group: &Prepared) -> bool {
+    let Some(bloom) = &group.config.bloom else { return true };
+    let first_row = async {
+        Origin::new(&bloom.origin)?
+            .ids(&bloom.query, |_| ControlFlow::Break(()))
+            .await
+            .map_err(|error| error.to_string())
+    };
+    first_row.await.map_err(|error| text::error(format_args!("{}: bloom.query: {error}", group.config.name))).is_ok()
 }

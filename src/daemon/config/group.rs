@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Field, GroupConfig, IdPattern, Problem, Schedule, Scope, Shape, Source, list, raw,
+    Field, GroupConfig, IdPattern, Problem, Schedule, Scope, Shape, Source, bloom, list, raw,
     scalar::{FormatName, Scalar, TextOr},
     source,
 };
@@ -50,7 +50,8 @@ pub(super) fn resolve(at: &Field, name: &str, mut raw: raw::Group, scope: &Scope
         None => IdPattern::default(),
     };
     let ids = if key.is_single() {
-        at.forbid(&[("ids", raw.ids.is_some()), ("lists", raw.lists.is_some())], "has no use while key has no {id}")?;
+        let by_id = [("ids", raw.ids.is_some()), ("lists", raw.lists.is_some()), ("bloom", raw.bloom.is_some())];
+        at.forbid(&by_id, "has no use while key has no {id}")?;
         IdSet::from_iter([""])
     } else {
         let ids = raw.ids.unwrap_or_default();
@@ -62,8 +63,9 @@ pub(super) fn resolve(at: &Field, name: &str, mut raw: raw::Group, scope: &Scope
         ids.into_iter().map(|id| id.0).collect()
     };
     let lists = list::resolve_all(&at.child("lists"), raw.lists.unwrap_or_default(), scope)?;
+    let bloom = raw.bloom.map(|raw| bloom::resolve(&at.child("bloom"), raw, source.as_ref(), scope)).transpose()?;
     let (spec, ids, cutovers) = (Arc::new(spec), Arc::new(ids), Arc::new(cutovers));
-    Ok(GroupConfig { name: name.to_owned(), spec, source, id_pattern, ids, lists, cutovers })
+    Ok(GroupConfig { name: name.to_owned(), spec, source, id_pattern, ids, lists, cutovers, bloom })
 }
 
 fn template(at: &Field, text: &str) -> Result<KeyTemplate, Problem> {

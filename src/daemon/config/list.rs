@@ -44,7 +44,9 @@ fn resolve(at: &Field, raw: raw::List, scope: &Scope<'_>) -> Result<ListConfig, 
         }
         (None, None, None, None, Some(set)) => {
             let top = set.top.map(|top| within(&at.child("redis").child("top"), top.0, 1..=1_000_000)).transpose()?;
-            (format!("redis:{}", set.key.0), ListSource::Redis { key: set.key.0, top }, 5000)
+            let decay = set.decay.is_some_and(|decay| decay.0);
+            at.child("redis").forbid(&[("decay", decay && top.is_none())], "needs top, such as top: 1000")?;
+            (format!("redis:{}", set.key.0), ListSource::Redis { key: set.key.0, top, decay }, 5000)
         }
         _ => return Err(at.problem("needs exactly one of file, nacos, http, sql and redis")),
     };

@@ -1,5 +1,6 @@
 //! hotkeys.yaml: reading it, checking it, and the settings that result.
 
+mod bloom;
 mod connections;
 mod error;
 mod group;
@@ -24,6 +25,7 @@ use chrono_tz::Tz;
 
 use self::error::{Field, Problem};
 pub use self::{
+    bloom::BloomConfig,
     error::ConfigError,
     id_pattern::IdPattern,
     schedule::{Schedule, parse_instant},

@@ -164,6 +164,8 @@ group! {
     ids: Vec<Text>,
     /// Where more ids come from.
     lists: Vec<List>,
+    /// A Bloom filter of all valid ids, for readers to ask on a miss.
+    bloom: Bloom,
 }
 
 /// `null_value: null` means the text `null`.
@@ -193,6 +195,21 @@ pub struct Lock {
     /// The lock's key, with {id} for the id.
     pub key: Text,
     pub kind: Scalar<LockKind>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map with query")]
+pub struct Bloom {
+    /// Its first column gives every id that exists.
+    pub query: Text,
+    /// A database under origins. Default: the group's.
+    pub origin: Option<Text>,
+    /// The most that may pass of ids that do not exist. Default: 1%.
+    pub false_positive_rate: Option<Scalar<Percent>>,
+    /// When to rebuild, as cron. Default: hourly.
+    pub schedule: Option<Text>,
+    /// Of the query. Default: 1m.
+    pub timeout: Option<Scalar<Span>>,
 }
 
 /// One of file, nacos, http, sql and redis.
@@ -249,4 +266,6 @@ pub struct RedisList {
     pub key: Text,
     /// How many of the highest scores count.
     pub top: Option<Scalar<usize>>,
+    /// The scores are read counts: halve them every 5s. Default: false.
+    pub decay: Option<Scalar<bool>>,
 }

@@ -47,6 +47,7 @@ pub struct GroupConfig {
     /// The inline ids. A single-key group has the one id `""`.
     pub ids: Arc<IdSet>,
     pub lists: Vec<ListConfig>,
+    pub bloom: Option<super::BloomConfig>,
     pub cutovers: Arc<Schedule>,
 }
 
@@ -113,7 +114,7 @@ pub enum ListSource {
     Nacos(NacosSource),
     Http(Secret),
     Sql { origin: Arc<OriginConfig>, query: String },
-    Redis { key: String, top: Option<usize> },
+    Redis { key: String, top: Option<usize>, decay: bool },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -156,7 +156,7 @@ impl Engine {
         let (before, mut logged_at) =
             known.map(|at| failures.remove(at)).map_or((0, 0), |old| (old.count, old.logged_at));
         let recently_logged = failures.iter().filter(|failure| now < failure.logged_at + LOG_AGAIN).count();
-        if now >= logged_at + LOG_AGAIN && recently_logged < FAILURES_KEPT / 2 && self.goal == Goal::Forever {
+        if now >= logged_at + LOG_AGAIN && recently_logged < FAILURES_KEPT / 2 && self.goal != Goal::Completion {
             tracing::warn!(group = self.name, keys = count, example_id = id, error = message, "cannot refresh");
             logged_at = now;
         }

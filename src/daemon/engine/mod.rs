@@ -4,22 +4,26 @@ mod census;
 mod pressure;
 mod queue;
 mod react;
+mod requested;
 mod snapshot;
 mod sweep;
 mod table;
 mod work;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
-pub use self::snapshot::{Failure, Snapshot, Tally};
 use self::{
     census::Census,
     sweep::{Sweep, Sweeps},
     table::Table,
     work::{Batch, Event},
+};
+pub use self::{
+    requested::Inbox,
+    snapshot::{Failure, Snapshot, Tally},
 };
 use super::{config::GroupConfig, metrics::GroupCounters, origin::GroupLoader};
 use crate::{
@@ -51,6 +55,7 @@ pub struct Listing {
 enum Goal {
     Forever,
     Completion,
+    Requests,
 }
 
 /// How a run to completion ended.
@@ -79,6 +84,8 @@ pub struct Engine {
     listing: watch::Receiver<Listing>,
     goal: Goal,
     demand: Demand,
+    /// For each id that an app has asked for, the instant from which a load will do.
+    requested: HashMap<String, Millis>,
 
     table: Table,
     sweeps: Sweeps,
@@ -114,6 +121,7 @@ impl Engine {
             listing: watch::channel(Listing::default()).1,
             goal: Goal::Completion,
             demand: Demand::default(),
+            requested: HashMap::new(),
             table: Table::new(grain * 2),
             sweeps: Sweeps::new(shared.pace.clone()),
             shared,

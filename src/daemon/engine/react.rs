@@ -96,7 +96,7 @@ impl Engine {
         let mut again = |count: &mut u8, first, cap| {
             *count = count.saturating_add(1);
             // What the key holds now may be fine by its own measure, and still not what was asked for.
-            due_at = if self.demand.loaded_since > 0 { now } else { due_at };
+            due_at = if self.demand.loaded_since > 0 || self.goal == Goal::Requests { now } else { due_at };
             Some(backoff((*count).into(), first, cap, random))
         };
         let wait = match report.outcome {
@@ -117,16 +117,16 @@ impl Engine {
             (row.failures, row.tries) = (0, 0);
         }
 
-        if self.goal == Goal::Completion {
+        if self.goal != Goal::Forever {
             let settled = wait.is_none() && !row.unconfirmed && due_at > now;
             let written = matches!(report.outcome, Outcome::Written | Outcome::NotFound | Outcome::Withheld);
             row.losses = row.losses.saturating_add(written.into());
-            let given_up = row.failures >= MOST_FAILURES || row.tries >= MOST_TRIES;
+            let given_up = self.goal == Goal::Completion && (row.failures >= MOST_FAILURES || row.tries >= MOST_TRIES);
             self.given_up += usize::from(given_up);
             if settled || given_up || row.losses >= MOST_WRITES {
                 row.state = row.state.map(|_| row.state_at(now));
                 row.phase = Phase::Done;
-                self.unfinished -= 1;
+                self.unfinished = self.unfinished.saturating_sub(1);
                 return;
             }
         }

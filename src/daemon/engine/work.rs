@@ -107,10 +107,13 @@ impl Engine {
         }
         let (batch, refresher, demand) = (self.batch(&rows), self.refresher.clone(), self.demand);
         let witnesses = self.census.witnesses.clone();
+        let since: Vec<Millis> =
+            rows.iter().map(|row| self.requested.get(self.table.id(row)).copied().unwrap_or(0)).collect();
         self.in_flight += 1;
         self.tasks.spawn(async move {
             let id = |id: u32| batch.ids.get(id as usize);
-            let jobs: Vec<Job<'_>> = rows.iter().map(|row| Job { id: id(row.id), untouched: row.untouched }).collect();
+            let job = |(row, loaded_since): (&Row, _)| Job { id: id(row.id), untouched: row.untouched, loaded_since };
+            let jobs: Vec<Job<'_>> = rows.iter().zip(since).map(job).collect();
             let witnesses: Vec<&str> = witnesses.into_iter().map(id).collect();
             let reports = refresher.refresh(&jobs, &ticket, demand, &witnesses).await;
             Event::Refreshed(batch, reports)

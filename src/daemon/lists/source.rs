@@ -60,7 +60,7 @@ pub fn identity(group: &str, config: &ListConfig) -> u128 {
         }
         ListSource::Http(url) => serde_json::json!(["http", url.expose()]),
         ListSource::Sql { origin, query } => serde_json::json!(["sql", origin.address, query]),
-        ListSource::Redis { key, top } => serde_json::json!(["redis", key, top]),
+        ListSource::Redis { key, top, .. } => serde_json::json!(["redis", key, top]),
     };
     xxh3_128(serde_json::json!([group, source, config.column, config.sheet]).to_string().as_bytes())
 }
@@ -75,7 +75,7 @@ impl Source {
                 gate: gates.get(&origin.name).ok_or("its origin is not under origins")?.clone(),
                 query: query.clone(),
             },
-            ListSource::Redis { key, top } => {
+            ListSource::Redis { key, top, .. } => {
                 Self::Redis { store: store.clone(), key: key.clone(), top: *top, was_empty: AtomicBool::new(false) }
             }
         })

@@ -2,6 +2,7 @@
 
 mod alarm;
 mod feed;
+mod upkeep;
 mod watch;
 
 use std::{
@@ -13,17 +14,21 @@ use std::{
 };
 
 use anyhow::Context as _;
-use futures_util::future::join_all;
+use futures_util::{
+    FutureExt as _,
+    future::{join, join_all},
+};
 use tokio::{net::TcpListener, sync::watch::Sender};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 pub use self::alarm::Alarms;
 use super::{
     config::{Config, ConfigError, GroupConfig, ListSource, Shard},
-    engine::{self, Engine, Listing, Shared},
+    engine::{self, Engine, Inbox, Listing, Shared},
     lists::Lists,
     metrics::Metrics,
     origin::{Budget, Gates, GroupLoader},
+    requests::{Follower, Routes},
     web::{self, Board, GroupView, View},
 };
 use crate::{model::Millis, store::Store};
@@ -36,6 +41,7 @@ type Task = AbortOnDropHandle<()>;
 struct Group {
     view: GroupView,
     listing: Sender<Listing>,
+    inbox: Arc<Inbox>,
     /// It was made to leave a request at a time for other groups.
     shares_origin: bool,
     engine: Task,
@@ -93,6 +99,7 @@ pub struct Supervisor {
     alarms: Arc<Alarms>,
     gates: Gates,
     groups: HashMap<String, Group>,
+    routes: Sender<Routes>,
     stop: CancellationToken,
     _server: Task,
 }
@@ -117,6 +124,7 @@ impl Supervisor {
             alarms: Arc::default(),
             gates: Gates::default(),
             groups: HashMap::new(),
+            routes: Sender::default(),
             stop: CancellationToken::new(),
             _server: AbortOnDropHandle::new(tokio::spawn(async {})),
         };
@@ -141,8 +149,10 @@ impl Supervisor {
     /// Runs until `shutdown`, and then drains.
     pub async fn serve(mut self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
         let (store, shared) = (self.board.store.clone(), self.shared.clone());
+        let requests = Follower::new(store.clone(), self.board.shard, self.routes.subscribe(), &self.board.metrics);
         tokio::select! {
             () = shutdown => {}
+            () = requests.run() => {}
             () = shared.evictions.watch(&store) => {}
             () = watch::log_health(&store) => {}
             failed = self.follow_config() => failed?,
@@ -188,6 +198,8 @@ impl Supervisor {
         }
         (self.text, self.config, self.gates) = (text, config, gates);
         let groups = prepared.into_iter().map(|group| self.install(group)).collect();
+        self.routes
+            .send_replace(self.groups.values().map(|group| (group.view.config.clone(), group.inbox.clone())).collect());
         self.board.view.send_replace(View { groups, loaded_at: self.board.store.now(), config_error: None });
         Ok(())
     }
@@ -195,15 +207,19 @@ impl Supervisor {
     fn install(&mut self, Prepared { config, loader, lists }: Prepared) -> GroupView {
         let Board { store, metrics, shard, .. } = &*self.board;
         let group = self.groups.entry(config.name.clone()).or_insert_with(|| {
-            let engine =
-                Engine::new(&config.name, engine::refresher(store, &config), loader, metrics.group(&config.name));
+            let refresher = engine::refresher(store, &config);
+            let new_engine =
+                || Engine::new(&config.name, refresher.clone(), loader.clone(), metrics.group(&config.name));
+            let (engine, inbox) = (new_engine(), Arc::<Inbox>::default());
+            let requested = new_engine().serve_requests(inbox.clone(), self.stop.clone());
             let (listing, snapshots) = (Sender::default(), engine.snapshots());
             let engine = engine.keep_warm(listing.subscribe(), self.shared.clone(), self.stop.clone());
             Group {
                 view: GroupView { config: config.clone(), lists: lists.clone(), snapshots },
                 listing,
+                inbox,
                 shares_origin: self.gates.is_shared(&config),
-                engine: AbortOnDropHandle::new(tokio::spawn(engine)),
+                engine: AbortOnDropHandle::new(tokio::spawn(join(engine, requested).map(drop))),
                 feed: None,
             }
         });
@@ -211,7 +227,8 @@ impl Supervisor {
             (group.view.config, group.view.lists) = (config, lists);
             let feed =
                 feed::Feed::new(group.view.clone(), store.clone(), *shard, self.alarms.clone(), group.listing.clone());
-            group.feed = Some(AbortOnDropHandle::new(tokio::spawn(feed.run())));
+            let upkeep = upkeep::of(&group.view.config, store, &self.gates, metrics);
+            group.feed = Some(AbortOnDropHandle::new(tokio::spawn(join(feed.run(), upkeep).map(drop))));
         }
         group.view.clone()
     }

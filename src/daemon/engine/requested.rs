@@ -1,0 +1,122 @@
+//! A run to completion that never ends: it takes in more ids as apps ask for them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::{Engine, Goal, table::Phase};
+use crate::{
+    model::{IdSet, Millis},
+    store::REQUEST_LIFE,
+};
+
+/// The most ids that wait in an inbox, and the most that an engine works on.
+const MOST_IDS: usize = 100_000;
+const PAUSE_CHECK: Duration = Duration::from_millis(200);
+
+/// The ids that have been asked for, each with the instant from which a load satisfies every request so far.
+#[derive(Default)]
+pub struct Inbox {
+    ids: Mutex<HashMap<String, Millis>>,
+    news: Notify,
+}
+
+impl Inbox {
+    fn ids(&self) -> MutexGuard<'_, HashMap<String, Millis>> {
+        self.ids.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `false` if there is no room.
+    pub fn push(&self, id: &str, since: Millis) -> bool {
+        let mut ids = self.ids();
+        if let Some(known) = ids.get_mut(id) {
+            *known = since.max(*known);
+        } else if ids.len() < MOST_IDS {
+            ids.insert(id.to_owned(), since);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Tells the engine, once all that can share a batch has been pushed.
+    pub fn ring(&self) {
+        if !self.ids().is_empty() {
+            self.news.notify_one();
+        }
+    }
+}
+
+impl Engine {
+    /// Loads and confirms the ids that come to `inbox` until `stop`.
+    pub async fn serve_requests(mut self, inbox: Arc<Inbox>, stop: CancellationToken) {
+        (self.goal, self.stagger) = (Goal::Requests, 0);
+        let mut pause_check = tokio::time::interval(PAUSE_CHECK);
+        pause_check.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut next_intake = 0;
+        while !stop.is_cancelled() {
+            let now = self.refresher.store().now();
+            if now >= next_intake {
+                self.take_in(&inbox, now);
+                // An intake costs time in proportion to the table.
+                next_intake = now + self.table.rows.len() as Millis / 500;
+            }
+            let mut wake = self.advance();
+            if !inbox.ids().is_empty() {
+                wake = wake.min(crate::model::duration((next_intake - now).max(20)));
+            }
+            tokio::select! {
+                () = stop.cancelled() => {}
+                () = inbox.news.notified() => {}
+                Some(event) = self.tasks.join_next() => self.handle(event),
+                _ = pause_check.tick(), if self.paused => {
+                    self.paused = self.refresher.store().is_paused(&self.refresher.spec().key).await != Ok(false);
+                }
+                () = tokio::time::sleep(wake) => {}
+            }
+        }
+        self.drain().await;
+    }
+
+    /// Drops the ids that are finished with, and makes those in `inbox` due.
+    fn take_in(&mut self, inbox: &Inbox, now: Millis) {
+        let before = self.requested.len();
+        for row in &self.table.rows {
+            let id = self.table.id(row);
+            let hopeless = row.held_back && self.requested.get(id).is_none_or(|since| since + REQUEST_LIFE < now);
+            if row.phase == Phase::Done || (hopeless && row.phase != Phase::InFlight && !self.paused) {
+                self.requested.remove(id);
+            }
+        }
+        // A load under way began too early to count, so such an id stays in the inbox until it is over.
+        let (table, mut room) = (&self.table, MOST_IDS.saturating_sub(self.requested.len()));
+        let can_take = |id: &String, _: &mut Millis| match table.ids.position(id) {
+            Some(place) => table
+                .find(&table.ids, place as u32)
+                .is_some_and(|row| table.rows[row as usize].phase != Phase::InFlight),
+            None => room.checked_sub(1).map(|left| room = left).is_some(),
+        };
+        let taken: Vec<(String, Millis)> = inbox.ids().extract_if(can_take).collect();
+        if taken.is_empty() && self.requested.len() == before {
+            return;
+        }
+
+        self.requested.extend(taken.iter().cloned());
+        self.relist(Arc::new(self.requested.keys().collect::<IdSet>()));
+        for (id, _) in &taken {
+            let place = self.table.ids.position(id);
+            let Some(index) = place.and_then(|place| self.table.find(&self.table.ids, place as u32)) else { continue };
+            let row = &mut self.table.rows[index as usize];
+            (row.losses, row.untouched) = (0, false);
+            // Asking again does not cut a backoff short.
+            if !row.held_back {
+                self.table.make_ready(index, now);
+            }
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What a group keeps up for its readers: its Bloom filter, and the decay of their read counts.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    daemon::{
+        bloom,
+        config::{GroupConfig, ListSource},
+        metrics::Metrics,
+        origin::Gates,
+    },
+    store::Store,
+};
+
+/// Ends at once for a group that has neither, and otherwise never.
+pub(super) fn of(
+    group: &Arc<GroupConfig>,
+    store: &Store,
+    gates: &Gates,
+    metrics: &Metrics,
+) -> impl Future<Output = ()> + use<> {
+    let builder = group.bloom.clone().and_then(|config| {
+        let gate = gates.get(&config.origin.name)?.clone();
+        Some(bloom::Builder::new(group.clone(), config, store.clone(), gate, metrics.bloom(&group.name)))
+    });
+    let decaying = group.lists.iter().filter_map(|list| match &list.source {
+        ListSource::Redis { key, decay: true, .. } => Some(decay(store.clone(), key.clone())),
+        _ => None,
+    });
+    let decaying = futures_util::future::join_all(decaying);
+    async {
+        tokio::join!(futures_util::future::OptionFuture::from(builder.map(bloom::Builder::run)), decaying);
+    }
+}
+
+async fn decay(store: Store, set: String) {
+    let mut refused = false;
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        if let Err(error) = store.decay_reads(&set).await
+            && error.is_refusal()
+            && !std::mem::replace(&mut refused, true)
+        {
+            tracing::warn!(set, %error, "cannot decay the read counts");
+        }
+    }
+}

@@ -1,4 +1,4 @@
-.PHONY: demo test lint bench chaos test-servers test-nacos
+.PHONY: demo test lint bench stampede chaos test-servers test-nacos
 
 # A private Redis, a sample shop and a live view.
 demo:
@@ -15,13 +15,22 @@ lint:
 	cargo fmt --check
 	cargo clippy --all-targets -- -D warnings
 	cargo clippy --lib --no-default-features -- -D warnings
-	shellcheck scripts/*.sh .ci/run tests/apps/run.sh
+	shellcheck scripts/*.sh .ci/run examples/check.sh tests/apps/run.sh
 	tests/apps/run.sh lint
+	examples/check.sh lint python
+	examples/check.sh lint node
 
 # ONLY=name picks one benchmark.
 bench:
 	@scripts/setup.sh bench
 	cargo bench --bench speed -- $(ONLY)
+
+# A crowd on one expiring key, with and without keepwarm; then what a Reader's hit costs.
+ROUNDS ?= 3
+stampede:
+	@scripts/setup.sh bench
+	STAMPEDE_ROUNDS=$(ROUNDS) cargo bench --bench stampede
+	cargo bench --bench reader
 
 # The fault suite. SEED=n repeats a run's faults; ONLY=single, sentinel or cluster picks one topology.
 MINUTES ?= 10

@@ -5,8 +5,8 @@ set -eu
 case "${1:-}" in
 demo | test-nacos) needs="cc redis" ;;
 bench | chaos) needs="cc redis postgres" ;;
-test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl redis-py jdk jackson" ;;
-lint) needs="cc shellcheck flake8 jdk jackson" ;;
+test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl npm venv redis-py jdk jackson" ;;
+lint) needs="cc shellcheck npm venv flake8 jdk jackson" ;;
 *)
     echo "usage: $0 demo|test|lint|bench|chaos|test-servers|test-nacos" >&2
     exit 2
@@ -28,6 +28,7 @@ is_present() {
     redis) has redis-server || { [ "$purpose" = demo ] && has valkey-server; } ;;
     postgres) has initdb && has postgres ;;
     mariadb) has mariadbd && has mariadb-install-db ;;
+    venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     redis-py | jdk | jackson) tests/apps/run.sh has "$1" >/dev/null 2>&1 ;;
     *) has "$1" ;;
     esac
@@ -39,9 +40,11 @@ package_of() {
     apt:redis) echo redis-server ;;
     apt:mariadb) echo mariadb-server ;;
     apt:redis-py) echo python3-redis ;;
+    apt:venv) echo python3-venv ;;
     apt:jdk) echo default-jdk-headless ;;
     apt:jackson) echo libjackson2-databind-java ;;
-    brew:redis-py) echo python ;;
+    brew:npm) echo node ;;
+    brew:redis-py | brew:venv) echo python ;;
     brew:jdk) echo openjdk ;;
     brew:jackson) echo maven ;;
     brew:postgres) echo postgresql@17 ;;

@@ -1,6 +1,7 @@
 //! `Reader`, as an application uses it, against a real Redis. The origin is a map that counts its loads.
 
 mod bloom;
+mod examples;
 mod local;
 mod outages;
 mod reads;

@@ -120,6 +120,11 @@ impl Database {
         std::thread::scope(|scope| scope.spawn(|| runtime().block_on(run)).join().unwrap())
     }
 
+    /// What the server has printed.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.dir.path().join("server.log")).unwrap()
+    }
+
     /// Stops the server as a crash would. SQLite has no server, so nothing happens to it.
     pub fn stop(&mut self) {
         if let Some(mut server) = self.server.take()

@@ -1,4 +1,4 @@
-.PHONY: demo test lint bench stampede chaos test-servers test-nacos
+.PHONY: demo test lint bench stampede chaos test-servers test-nacos test-deploy screenshot
 
 # A private Redis, a sample shop and a live view.
 demo:
@@ -10,6 +10,7 @@ test:
 	@scripts/setup.sh test
 	cargo test $(ONLY)
 
+PAGE = src/daemon/web/page
 lint:
 	@scripts/setup.sh lint
 	cargo fmt --check
@@ -19,6 +20,13 @@ lint:
 	tests/apps/run.sh lint
 	examples/check.sh lint python
 	examples/check.sh lint node
+	npx --yes --package typescript@5.9.3 tsc --project $(PAGE)
+	cd $(PAGE) && npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
+
+# Takes docs/status.png again, and leaves other views of the status page in target/tmp.
+screenshot:
+	@scripts/setup.sh screenshot
+	cargo test --test suite web::pictures -- --ignored
 
 # ONLY=name picks one benchmark.
 bench:

@@ -5,10 +5,12 @@ set -eu
 case "${1:-}" in
 demo | test-nacos) needs="cc redis" ;;
 bench | chaos) needs="cc redis postgres" ;;
-test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl npm venv redis-py jdk jackson" ;;
+test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl npm venv redis-py jdk jackson chromium prometheus" ;;
 lint) needs="cc shellcheck npm venv flake8 jdk jackson" ;;
+screenshot) needs="cc redis chromium" ;;
+test-deploy) needs="cc openssl systemd" ;;
 *)
-    echo "usage: $0 demo|test|lint|bench|chaos|test-servers|test-nacos" >&2
+    echo "usage: $0 demo|test|lint|bench|chaos|test-servers|test-nacos|test-deploy|screenshot" >&2
     exit 2
     ;;
 esac
@@ -29,6 +31,8 @@ is_present() {
     postgres) has initdb && has postgres ;;
     mariadb) has mariadbd && has mariadb-install-db ;;
     venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+    chromium) has chromium || has google-chrome || [ -d "/Applications/Google Chrome.app" ] ;;
+    systemd) has systemd-analyze || [ "$(uname)" != Linux ] ;;
     redis-py | jdk | jackson) tests/apps/run.sh has "$1" >/dev/null 2>&1 ;;
     *) has "$1" ;;
     esac
@@ -45,6 +49,7 @@ package_of() {
     apt:jackson) echo libjackson2-databind-java ;;
     brew:npm) echo node ;;
     brew:redis-py | brew:venv) echo python ;;
+    brew:chromium) echo google-chrome ;;
     brew:jdk) echo openjdk ;;
     brew:jackson) echo maven ;;
     brew:postgres) echo postgresql@17 ;;

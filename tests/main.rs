@@ -5,3 +5,4 @@ mod lists;
 mod origin;
 mod reader;
 mod support;
+mod web;

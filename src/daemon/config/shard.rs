@@ -14,6 +14,10 @@ pub struct Shard {
 impl Shard {
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 
+    pub fn count(self) -> u64 {
+        self.count
+    }
+
     pub fn owns(self, id: &str) -> bool {
         xxhash_rust::xxh3::xxh3_64(id.as_bytes()) % self.count == self.index
     }

@@ -18,6 +18,8 @@ const LOG_AGAIN: Millis = 30_000;
 const STUCK: Millis = 100;
 /// A key's count of losses halves in this time.
 const FORGIVE: Millis = 30_000;
+/// A key is overdue once it has been stale or missing for more than this many seconds.
+const GRACE: u8 = 5;
 
 #[derive(Default)]
 pub(super) struct Census {
@@ -48,11 +50,12 @@ impl Engine {
     }
 
     pub(super) fn take_census(&mut self, now: Millis) {
+        let overdue = self.age_cold_keys(now);
         let (table, census) = (&self.table, &mut self.census);
         let (ttl, cutover) = (self.refresher.spec().timing.ttl, self.refresher.moment().cutovers.last);
         let stuck =
             self.goal == Goal::Forever && (self.paused || self.admitting.is_some_and(|since| now > since + STUCK));
-        let mut snapshot = Snapshot { at: now, paused: self.paused, ..Snapshot::default() };
+        let mut snapshot = Snapshot { at: now, overdue, paused: self.paused, ..Snapshot::default() };
         let (mut soonest, mut behind, mut lost) = (NEVER, 0, [0; 2]);
         let is_behind = |row: &Row| row.fresh_until <= cutover && row.state != Some(State::Foreign);
         census.next_change = NEVER;
@@ -62,6 +65,7 @@ impl Engine {
             let state = row.state_at(if row.phase == Phase::Done { 0 } else { now });
             snapshot.tally.add(state, || table.id(row));
             snapshot.unknown += usize::from(row.state.is_none());
+            snapshot.failing += usize::from(row.failures > 0);
             snapshot.backlog += usize::from(row.phase == Phase::Ready);
             snapshot.unconfirmed += usize::from(row.unconfirmed);
             snapshot.done += usize::from(row.phase == Phase::Done);
@@ -121,6 +125,18 @@ impl Engine {
         let snapshot = Arc::new(snapshot);
         let before = self.snapshots.send_replace(snapshot.clone());
         self.log_changes(&before, &snapshot);
+    }
+
+    /// Returns how many keys are overdue. Each key has its own age, since a busy app always has some key deleted.
+    fn age_cold_keys(&mut self, now: Millis) -> usize {
+        let seconds = (now / 1000 - self.census.taken_at / 1000).clamp(0, u8::MAX.into()) as u8;
+        let mut overdue = 0;
+        for row in &mut self.table.rows {
+            let cold = row.state.is_some() && matches!(row.state_at(now), State::Stale | State::Missing);
+            row.cold_for = if cold && row.cold_for > 0 { row.cold_for.saturating_add(seconds) } else { cold.into() };
+            overdue += usize::from(row.cold_for > GRACE);
+        }
+        overdue
     }
 
     fn log_changes(&self, before: &Snapshot, after: &Snapshot) {

@@ -72,6 +72,10 @@ pub struct Snapshot {
     pub tally: Tally,
     /// Keys that have not been looked at yet. They count as missing.
     pub unknown: usize,
+    /// Keys that have been stale or missing for longer than a cutover or the app's delete explains.
+    pub overdue: usize,
+    /// Keys whose last load failed.
+    pub failing: usize,
     /// Keys that are due and wait for the origin.
     pub backlog: usize,
     /// Fills that are still to be loaded again.

@@ -41,6 +41,8 @@ pub(super) struct Row {
     pub tries: u8,
     /// How often the key has lately vanished.
     pub losses: u8,
+    /// For about how many seconds every census has found the key stale or missing.
+    pub cold_for: u8,
     /// Changes with each refresh, so that a look from before it can be ignored.
     pub version: u8,
 }
@@ -62,6 +64,7 @@ impl Row {
             failures: 0,
             tries: 0,
             losses: 0,
+            cold_for: 0,
             version: 0,
         }
     }

@@ -52,6 +52,7 @@ pub(super) fn page(board: &Board) -> prometheus::Result<String> {
         &[("shard", &board.shard.to_string())],
         1,
     );
+    gauges.set("shards", "How many shards the keys are split into.", &[], board.shard.count() as f64);
     gauges.set("redis_up", "Whether Redis answers.", &[], matches!(board.store.health(), Health::Up(_)));
     gauges.set(
         "config_last_reload_successful",
@@ -84,6 +85,19 @@ fn group_gauges(gauges: &mut Gauges, view: &GroupView, now: Millis) {
             snapshot.tally.count(state) as f64,
         );
     }
+    gauges.set(
+        "overdue_keys",
+        "Keys that have been stale or missing for some seconds.",
+        &[group],
+        snapshot.overdue as f64,
+    );
+    gauges.set(
+        "unknown_keys",
+        "Keys that have not been looked at yet. They count as missing.",
+        &[group],
+        snapshot.unknown as f64,
+    );
+    gauges.set("failing_keys", "Keys whose last load failed.", &[group], snapshot.failing as f64);
     let remaining = snapshot.soonest_expiry.map_or(f64::INFINITY, |soonest| seconds((soonest - now).max(0)));
     gauges.set("min_remaining_ttl_seconds", "The least freshness that any listed key has left.", &[group], remaining);
     gauges.set("ttl_seconds", "The group's ttl.", &[group], seconds(timing.ttl));

@@ -2,13 +2,19 @@
 
 mod board;
 mod gauges;
+mod status;
+mod verdict;
 
 use std::sync::Arc;
 
 use axum::{
-    Router,
+    Json, Router,
     extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{
+        HeaderValue, StatusCode,
+        header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    },
+    middleware::map_response,
     response::{IntoResponse, Response},
     routing::get,
 };
@@ -16,12 +22,36 @@ use axum::{
 pub use self::board::{Board, GroupView, View};
 use crate::store::Health;
 
+/// The page may load its own files and nothing else, and no string can become markup in it.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+/// The path, the type and the text of each of the status page's files.
+const PAGE: [(&str, &str, &str); 6] = [
+    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
+    ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
+    ("/main.js", SCRIPT, include_str!("page/main.js")),
+    ("/group.js", SCRIPT, include_str!("page/group.js")),
+    ("/view.js", SCRIPT, include_str!("page/view.js")),
+];
+
 pub fn routes(board: Arc<Board>) -> Router {
-    Router::new()
+    PAGE.into_iter()
+        .fold(Router::new(), |router, (path, kind, text)| router.route(path, get(([(CONTENT_TYPE, kind)], text))))
+        .route("/api/status", get(async |State(board): State<Arc<Board>>| Json(status::of(&board))))
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
+        .layer(map_response(confine))
         .with_state(board)
+}
+
+async fn confine(mut response: Response) -> Response {
+    let headers = [(CONTENT_SECURITY_POLICY, POLICY), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
 }
 
 async fn metrics(State(board): State<Arc<Board>>) -> Response {

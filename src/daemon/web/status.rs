@@ -1,0 +1,77 @@
+//! `/api/status`: all that the status page shows. Instants and spans are in milliseconds.
+
+use serde::Serialize;
+
+use super::{
+    Board, GroupView,
+    verdict::{self, Finding, Verdict},
+};
+use crate::{
+    daemon::{engine::Snapshot, lists::ListReport},
+    model::{Millis, NEVER},
+};
+
+#[derive(Serialize)]
+pub(super) struct Status {
+    version: &'static str,
+    shard: String,
+    now: Millis,
+    #[serde(flatten)]
+    verdict: Verdict,
+    config_loaded_at: Millis,
+    groups: Vec<Group>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Group {
+    pub name: String,
+    pub level: verdict::Level,
+    pub key: String,
+    /// `None` in `mode: extend`.
+    pub origin: Option<String>,
+    pub ttl: Millis,
+    pub refresh_ahead: Millis,
+    /// How many times this replica has written or extended a key.
+    pub refreshes: u64,
+    pub next_cutover: Option<Millis>,
+    #[serde(flatten)]
+    pub snapshot: Snapshot,
+    pub lists: Vec<ListReport>,
+}
+
+pub(super) fn of(board: &Board) -> Status {
+    let (view, now) = (board.view.borrow().clone(), board.store.now());
+    let mut groups: Vec<Group> = view.groups.iter().map(|view| group(board, view, now)).collect();
+    let mut findings = verdict::of_service(&board.store.health(), view.config_error, &groups);
+    // Without Redis nothing is known of any group, whatever its last snapshot says.
+    let least = verdict::worst(findings.iter().filter(|finding| finding.is_about_redis()));
+    for group in &mut groups {
+        let own: Vec<Finding> = verdict::of_group(group, now);
+        group.level = verdict::worst(&own).max(least);
+        findings.extend(own);
+    }
+    Status {
+        version: env!("CARGO_PKG_VERSION"),
+        shard: board.shard.to_string(),
+        now,
+        verdict: Verdict::new(findings),
+        config_loaded_at: view.loaded_at,
+        groups,
+    }
+}
+
+fn group(board: &Board, view: &GroupView, now: Millis) -> Group {
+    let config = &view.config;
+    Group {
+        name: config.name.clone(),
+        level: verdict::Level::default(),
+        key: config.spec.key.as_str().into(),
+        origin: config.source.as_ref().map(|source| source.origin.name.clone()),
+        ttl: config.spec.timing.ttl,
+        refresh_ahead: config.spec.timing.refresh_ahead,
+        refreshes: board.metrics.group(&config.name).renewed(),
+        next_cutover: Some(config.cutovers.around(now).next).filter(|&next| next < NEVER),
+        snapshot: Snapshot::clone(&view.snapshot()),
+        lists: view.lists.reports(),
+    }
+}

@@ -1,0 +1,262 @@
+//! Whether all is warm, and if not, whose fault it is. No I/O and no clock.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::status::Group;
+use crate::{
+    daemon::engine::Failure,
+    model::{Millis, State},
+    store::Health,
+};
+
+/// How many groups a problem names.
+const NAMED: usize = 5;
+/// A command that Redis refused counts as a problem for this long.
+const REFUSAL_COUNTS: Millis = 5000;
+/// A small group's snapshot is no longer believed at this age. A large one takes fewer of them.
+const OLDEST_SNAPSHOT: Millis = 15_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Level {
+    /// Every listed key is fresh or known not to exist, and nothing is wrong.
+    Warm,
+    /// Not all is warm yet, and nothing is known to be wrong.
+    #[default]
+    Warming,
+    /// Somebody should look.
+    Attention,
+    /// Keys are cold and stay so, or nothing is known of them.
+    Failing,
+}
+
+/// Among problems of one level the earlier comes first, so causes stand before their effects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    RedisDown,
+    RedisConnecting,
+    RedisRefuses,
+    MemoryPressure,
+    Silent,
+    Paused,
+    OriginFailing,
+    ListNeverLoaded,
+    Cold,
+    ConfigRefused,
+    ListFailing,
+    BadIds,
+    Foreign,
+    Starting,
+    ListLoading,
+    Unknown,
+    Reloading,
+    NothingListed,
+}
+
+impl Kind {
+    /// Where to look for the fault.
+    fn part(self) -> &'static str {
+        match self {
+            Self::RedisDown | Self::RedisConnecting | Self::RedisRefuses | Self::MemoryPressure => "redis",
+            Self::OriginFailing => "origins",
+            Self::ListNeverLoaded | Self::ListFailing | Self::BadIds | Self::ListLoading | Self::NothingListed => {
+                "lists"
+            }
+            Self::ConfigRefused => "config",
+            Self::Starting
+            | Self::Silent
+            | Self::Paused
+            | Self::Cold
+            | Self::Foreign
+            | Self::Unknown
+            | Self::Reloading => "keys",
+        }
+    }
+
+    fn summary(self, count: usize) -> String {
+        let (one, many) = match self {
+            Self::RedisDown => return "Redis is unreachable".into(),
+            Self::RedisConnecting => return "Connecting to Redis".into(),
+            Self::RedisRefuses => return "Redis commands are failing".into(),
+            Self::MemoryPressure => return "Redis is short of memory".into(),
+            Self::ConfigRefused => return "The config was refused, and the last good one stays in force".into(),
+            Self::NothingListed => return "No keys are listed now".into(),
+            Self::Silent => ("group has stopped reporting", "groups have stopped reporting"),
+            Self::Starting => ("group is starting", "groups are starting"),
+            Self::Paused => ("group is paused", "groups are paused"),
+            Self::OriginFailing => return "Loads from an origin are failing".into(),
+            Self::ListNeverLoaded => ("list has never loaded", "lists have never loaded"),
+            Self::Cold => ("key is stale or missing", "keys are stale or missing"),
+            Self::ListFailing => {
+                ("list is failing, and keeps its last good ids", "lists are failing, and keep their last good ids")
+            }
+            Self::BadIds => ("bad id in a list is skipped", "bad ids in lists are skipped"),
+            Self::Foreign => ("key holds a foreign value", "keys hold foreign values"),
+            Self::ListLoading => ("list is being read", "lists are being read"),
+            Self::Unknown => ("key has not been looked at yet", "keys have not been looked at yet"),
+            Self::Reloading => ("key is being loaded", "keys are being loaded"),
+        };
+        format!("{count} {}", if count == 1 { one } else { many })
+    }
+}
+
+/// One thing that is not well, in the service or in one group.
+#[derive(Debug)]
+pub(super) struct Finding {
+    kind: Kind,
+    level: Level,
+    count: usize,
+    group: Option<String>,
+    detail: String,
+}
+
+impl Finding {
+    pub fn is_about_redis(&self) -> bool {
+        self.kind.part() == "redis"
+    }
+}
+
+pub(super) fn worst<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Level {
+    findings.into_iter().map(|finding| finding.level).max().unwrap_or(Level::Warm)
+}
+
+pub(super) fn of_service(redis: &Health, config_error: Option<String>, groups: &[Group]) -> Vec<Finding> {
+    let finding = |kind, level, detail| Finding { kind, level, count: 1, group: None, detail };
+    let redis = match redis {
+        Health::Up(_) => None,
+        Health::Connecting => Some(finding(Kind::RedisConnecting, Level::Warming, String::new())),
+        Health::Down(error) => Some(finding(Kind::RedisDown, Level::Failing, error.to_string())),
+    };
+    let config = config_error.map(|error| finding(Kind::ConfigRefused, Level::Attention, error));
+    let is_empty = groups.iter().all(|group| group.snapshot.tally.total() == 0);
+    let empty = is_empty.then(|| finding(Kind::NothingListed, Level::Warming, String::new()));
+    [redis, config, empty].into_iter().flatten().collect()
+}
+
+pub(super) fn of_group(group: &Group, now: Millis) -> Vec<Finding> {
+    let (snapshot, tally) = (&group.snapshot, &group.snapshot.tally);
+    let mut findings = Vec::new();
+    let mut add = |kind, level, count: usize, detail: &dyn Fn() -> String| {
+        if count > 0 {
+            findings.push(Finding { kind, level, count, group: Some(group.name.clone()), detail: detail() });
+        }
+    };
+
+    let cold = (tally.count(State::Stale) + tally.count(State::Missing)).saturating_sub(snapshot.unknown);
+    // A cutover, or the app's delete, leaves a key cold for a moment. That is no fault until it lasts or has a cause.
+    let is_stuck = snapshot.overdue > 0 || snapshot.failing > 0 || snapshot.paused;
+    if is_stuck {
+        add(Kind::Cold, Level::Failing, cold, &|| match snapshot.backlog {
+            waiting if waiting > 0 && snapshot.failing == 0 && !snapshot.paused => {
+                format!("Waiting for the origin or its request budget: {waiting}")
+            }
+            _ => String::new(),
+        });
+    } else {
+        add(Kind::Reloading, Level::Warming, cold, &String::new);
+    }
+    add(Kind::Unknown, Level::Warming, snapshot.unknown, &String::new);
+    add(Kind::Foreign, Level::Attention, tally.count(State::Foreign), &|| {
+        "They are left alone. `keepwarm explain KEY` says why.".into()
+    });
+    add(Kind::Paused, Level::Attention, snapshot.paused.into(), &|| {
+        "Nothing is written until `keepwarm resume`.".into()
+    });
+    add(Kind::MemoryPressure, Level::Attention, snapshot.memory_pressure.into(), &|| {
+        "Raise maxmemory, or list fewer keys.".into()
+    });
+    let is_silent = now > snapshot.at + OLDEST_SNAPSHOT + tally.total() as Millis / 100;
+    let (kind, level) =
+        if snapshot.at == 0 { (Kind::Starting, Level::Warming) } else { (Kind::Silent, Level::Failing) };
+    add(kind, level, is_silent.into(), &String::new);
+
+    let newest = |from_redis| snapshot.failures.iter().rfind(|failure| is_from_redis(failure) == from_redis);
+    if let Some(failure) = newest(true).filter(|failure| now < failure.at + REFUSAL_COUNTS) {
+        add(Kind::RedisRefuses, Level::Attention, 1, &|| failure.message.clone());
+    }
+    add(Kind::OriginFailing, if cold > 0 { Level::Failing } else { Level::Attention }, snapshot.failing, &|| {
+        newest(false).or(snapshot.failures.last()).map(|failure| failure.message.clone()).unwrap_or_default()
+    });
+
+    for list in &group.lists {
+        let said = |words: Option<&String>| format!("{}: {}", list.label, words.map_or("", |words| words));
+        let is_open = list.from.is_none_or(|from| from <= now) && list.until.is_none_or(|until| now < until);
+        let error = || said(list.error.as_ref());
+        match (list.loaded, list.error.is_some()) {
+            (true, false) => {}
+            (true, true) => add(Kind::ListFailing, Level::Attention, 1, &error),
+            (false, true) => {
+                add(Kind::ListNeverLoaded, if is_open { Level::Failing } else { Level::Attention }, 1, &error)
+            }
+            (false, false) => add(Kind::ListLoading, Level::Warming, 1, &|| list.label.clone()),
+        }
+        add(Kind::BadIds, Level::Attention, list.bad_ids, &|| said(list.bad_id_samples.first()));
+    }
+    findings
+}
+
+/// Every [`crate::store::StoreError`] begins so.
+fn is_from_redis(failure: &Failure) -> bool {
+    failure.message.starts_with("Redis: ")
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Verdict {
+    level: Level,
+    summary: String,
+    /// The worst comes first.
+    problems: Vec<Problem>,
+}
+
+/// The findings of one kind, so that a fault that 1,000 groups share is said once.
+#[derive(Debug, Serialize)]
+struct Problem {
+    kind: Kind,
+    level: Level,
+    part: &'static str,
+    summary: String,
+    /// Of the first group, which is among the worst.
+    detail: String,
+    groups: Vec<String>,
+    more_groups: usize,
+}
+
+impl Verdict {
+    pub fn new(mut findings: Vec<Finding>) -> Self {
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));
+        let mut kinds: BTreeMap<Kind, Vec<Finding>> = BTreeMap::new();
+        for finding in findings {
+            kinds.entry(finding.kind).or_default().push(finding);
+        }
+        if kinds.contains_key(&Kind::RedisDown) {
+            kinds.remove(&Kind::RedisRefuses);
+        }
+        let mut problems: Vec<Problem> = kinds.into_iter().map(|(kind, found)| Problem::new(kind, &found)).collect();
+        problems.sort_by_key(|problem| std::cmp::Reverse(problem.level));
+        let (level, summary) =
+            problems.first().map_or((Level::Warm, "All warm".into()), |first| (first.level, first.summary.clone()));
+        Self { level, summary, problems }
+    }
+}
+
+impl Problem {
+    fn new(kind: Kind, findings: &[Finding]) -> Self {
+        let mut groups: Vec<&String> = findings.iter().filter_map(|finding| finding.group.as_ref()).collect();
+        groups.dedup();
+        Self {
+            kind,
+            level: worst(findings),
+            part: kind.part(),
+            summary: kind.summary(findings.iter().map(|finding| finding.count).sum()),
+            detail: findings.first().map(|finding| finding.detail.clone()).unwrap_or_default(),
+            more_groups: groups.len().saturating_sub(NAMED),
+            groups: groups.into_iter().take(NAMED).cloned().collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

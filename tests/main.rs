@@ -4,5 +4,6 @@ mod adopting;
 mod lists;
 mod origin;
 mod reader;
+mod starter;
 mod support;
 mod web;

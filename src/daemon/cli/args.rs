@@ -14,6 +14,7 @@ use crate::daemon::config::Shard;
     after_help = "\
 Examples:
   keepwarm demo                  see it work, with no set-up
+  keepwarm init                  write a hotkeys.yaml to start from
   keepwarm check --connect       try hotkeys.yaml against Redis and the origins
   keepwarm run                   keep the listed keys warm
   keepwarm status                is everything warm?
@@ -30,9 +31,24 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a commented hotkeys.yaml to start from
+    #[command(after_help = "\
+Examples:
+  keepwarm init                 hotkeys.yaml, and its schema for editors
+  keepwarm init -c shop.yaml    under another name")]
+    Init,
     /// Keep the listed keys warm until stopped
+    #[command(after_help = "\
+Examples:
+  keepwarm run                      every key of hotkeys.yaml; start it twice for two replicas
+  keepwarm run --shard 0/3          the first third of the keys
+  keepwarm run --log-format json    a JSON object on each line of the log")]
     Run(RunArgs),
     /// Validate the config and its list files
+    #[command(after_help = "\
+Examples:
+  keepwarm check -c next.yaml    with no network, as in CI
+  keepwarm check --connect       before the first run")]
     Check {
         /// Also try a lock in Redis, each origin and each remote list
         #[arg(long)]
@@ -47,28 +63,60 @@ Examples:
   keepwarm warm --dry-run --at '2027-11-11 00:00'    what would the sale's lists need?")]
     Warm(WarmArgs),
     /// Show what Redis holds; exit 1 unless every listed key is warm
+    #[command(after_help = "\
+Examples:
+  keepwarm status                            a line for each group
+  keepwarm status product --json             one group, for a script
+  keepwarm status --at '2027-11-11 00:00'    are the sale's keys warm yet?")]
     Status(StatusArgs),
     /// Show one key: its group, lists, age, TTL and locks, and its value beside the origin's
+    #[command(after_help = "\
+Examples:
+  keepwarm explain product:detail:100001    why is it stale, missing or foreign?")]
     Explain {
         /// The Redis key, such as product:detail:42
         key: String,
     },
     /// Stop all writes, on every replica, until `resume`
+    #[command(after_help = "\
+Examples:
+  keepwarm pause            every group
+  keepwarm pause product    one group, as while its table is migrated")]
     Pause {
         /// Only this group
         group: Option<String>,
     },
     /// Start writing again after `pause`
+    #[command(after_help = "\
+Examples:
+  keepwarm resume            every group
+  keepwarm resume product    one group")]
     Resume {
         /// Only this group
         group: Option<String>,
     },
     /// Watch it work, on a private Redis and a sample shop
+    #[command(after_help = "\
+Examples:
+  keepwarm demo                   until Ctrl-C
+  keepwarm demo --duration 15s    the same story, told faster")]
     Demo {
         /// Stop after this long, such as 30s; otherwise Ctrl-C stops it
         #[arg(long, value_parser = seconds_or_span)]
         duration: Option<std::time::Duration>,
     },
+    /// Print the JSON Schema of hotkeys.yaml, for completion in editors
+    #[command(after_help = "\
+Examples:
+  keepwarm schema > hotkeys.schema.json    after an upgrade")]
+    Schema,
+    /// Print a completion script for a shell
+    #[command(after_help = "\
+Examples:
+  keepwarm completions bash > ~/.local/share/bash-completion/completions/keepwarm
+  keepwarm completions zsh > ~/.zfunc/_keepwarm
+  keepwarm completions fish > ~/.config/fish/completions/keepwarm.fish")]
+    Completions { shell: clap_complete::Shell },
 }
 
 fn seconds_or_span(text: &str) -> Result<std::time::Duration, humantime::DurationError> {

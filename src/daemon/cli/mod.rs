@@ -10,6 +10,7 @@ mod pause;
 mod rehearsal;
 mod run;
 mod session;
+mod starter;
 mod status;
 mod text;
 mod warm;
@@ -35,6 +36,9 @@ pub fn main() -> ExitCode {
     let verdict = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let verdict = runtime.block_on(async {
             match command {
+                Command::Init => starter::init(&config),
+                Command::Schema => starter::print_schema(),
+                Command::Completions { shell } => starter::print_completions(shell),
                 Command::Run(args) => run::run(&config, args).await,
                 Command::Check { connect } => check::check(&config, connect).await,
                 Command::Warm(args) => warm::warm(&config, args).await,

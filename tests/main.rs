@@ -1,9 +1,11 @@
 //! The integration tests, as one program so that they link once.
 
 mod adopting;
+mod commands;
 mod lists;
 mod origin;
 mod reader;
 mod starter;
+mod store;
 mod support;
 mod web;

@@ -1,0 +1,89 @@
+//! A million keys, and what keepwarm does to Redis's other clients.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::{
+    rig::{
+        KEYS, NO_BUDGET, Rate, Shop, at, forced, id_lines, idle_cpu, median, memory, quantile, race, rest, seconds,
+        wait_until_confirmed,
+    },
+    support::{Engine, Redis},
+    throughput::cold_fill,
+};
+
+pub fn million() {
+    let (shop, redis, other) = (Shop::new(Engine::Postgres, 10 * KEYS), Redis::start(), Redis::start());
+    let [project, tenth] =
+        [&redis, &other].map(|redis| shop.project(&at(redis), NO_BUDGET, "format: envelope, ttl: 30m"));
+    tenth.write("ids.txt", id_lines(0..KEYS));
+    tenth.keepwarm(&["warm"]).expect(0);
+
+    let service = project.run();
+    wait_until_confirmed(&service, shop.rows);
+    rest();
+    let (in_redis, own) = idle_cpu(&redis, &service);
+    println!("idle: keepwarm {own:.1}% of a core, Redis {in_redis:.1}%");
+    println!("memory: {:.0} MB at its peak, {:.0} MB now", memory(&service, "VmHWM"), memory(&service, "VmRSS"));
+    for path in ["/metrics", "/api/status", "/"] {
+        let times = (0..200).map(|_| seconds(|| assert_eq!(service.get(path).0, 200)) * 1e3).collect();
+        println!("GET {path}: {:.1} ms at worst", quantile(times, 1.0));
+    }
+    project.write("ids.txt", id_lines(1..shop.rows));
+    let took = seconds(|| service.wait_for_keys("fresh", shop.rows - 1));
+    println!("an edit of the list is in force after {took:.1} s, with a peak of {:.0} MB", memory(&service, "VmHWM"));
+    project.write("ids.txt", id_lines(0..shop.rows));
+    drop(service);
+    println!("status: {:.1} s", seconds(|| drop(project.keepwarm(&["status"]).expect(0))));
+
+    let small = || {
+        shop.change_a_tenth();
+        rest();
+        Rate::of(KEYS, &[&other], || drop(tenth.keepwarm(&["warm", "--force"]).expect(0)))
+    };
+    race(&[
+        ("warm --force, 100,000 (the floor here)", &small),
+        ("warm --force, 1,000,000", &|| forced(&shop, &project, &[&redis])),
+    ]);
+}
+
+/// The 99th percentile of one client's GETs during `work`, in milliseconds.
+fn get_p99(redis: &Redis, work: impl FnOnce()) -> f64 {
+    let stop = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            let (mut connection, mut times) = (redis.connect(), Vec::new());
+            while !stop.load(Relaxed) {
+                times.push(seconds(|| redis::cmd("GET").arg("other").exec(&mut connection).unwrap()) * 1e3);
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            quantile(times, 0.99)
+        });
+        work();
+        stop.store(true, Relaxed);
+        reader.join().unwrap()
+    })
+}
+
+pub fn neighbours() {
+    for (name, rows, text) in [("100 B", KEYS, 20), ("500 B", KEYS, 416), ("100 KB", 2000, 100_000)] {
+        let shop = Shop::with_text(Engine::Postgres, rows, text);
+        let redis = Redis::start_with(&["--slowlog-log-slower-than", "50", "--slowlog-max-len", "1000000"]);
+        let project = shop.project(&at(&redis), "", "format: envelope, ttl: 30m");
+        let quiet = get_p99(&redis, rest);
+        cold_fill(&project, &redis, rows);
+        let busy = median((0..3).map(|_| {
+            shop.change_a_tenth();
+            rest();
+            get_p99(&redis, || drop(project.keepwarm(&["warm", "--force"]).expect(0)))
+        }));
+        let log: Vec<Vec<redis::Value>> = redis.call(&["SLOWLOG", "GET", "1000000"]);
+        let is_script = |entry: &&Vec<redis::Value>| format!("{:?}", entry[3]).contains("EVAL");
+        let micros = |entry: &Vec<redis::Value>| redis::from_redis_value_ref::<f64>(&entry[2]).unwrap() / 1e3;
+        let scripts: Vec<f64> = log.iter().filter(is_script).map(micros).collect();
+        let [middle, high, worst] = [0.5, 0.99, 1.0].map(|share| quantile(scripts.clone(), share));
+        println!(
+            "{name:>6} values: a script takes {middle:.1} ms, {high:.1} at p99 and {worst:.1} at worst; \
+             another client's GET p99 goes from {quiet:.2} to {busy:.1} ms"
+        );
+    }
+}

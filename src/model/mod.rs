@@ -10,7 +10,7 @@ mod spec;
 pub use ids::{IdSet, IdSetBuilder};
 pub use key::KeyTemplate;
 pub use observed::{Content, Expiry, Observed};
-pub use record::{Held, Record, digest};
+pub use record::{Held, Record, digest, has_rows};
 pub use secret::Secret;
 pub use spec::{
     AppLock, CustomEnvelope, Format, GroupSpec, LockKind, Mode, TimeFormat, Timing, TimingError, TimingOptions,

@@ -19,7 +19,7 @@ pub enum Held {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record {
-    /// After this the record counts as absent and may be collected.
+    /// After this the record may be collected.
     pub keep_until: Millis,
     /// When the load began. The value is at least this new.
     pub loaded_at: Millis,
@@ -34,11 +34,18 @@ pub struct Record {
     pub held: Held,
     /// The write was a fill, and `due_at` is its confirmation.
     pub unconfirmed: bool,
+    /// The origin had something for the id; see [`has_rows`].
+    pub found: bool,
 }
 
 /// Recognises a key's bytes, or their absence.
 pub fn digest(bytes: Option<&[u8]>) -> u64 {
     bytes.map_or(0, xxhash_rust::xxh3::xxh3_64)
+}
+
+/// Whether `data` is more than "no such id" or an empty list, which is what an emptied table gives.
+pub fn has_rows(data: Option<&[u8]>) -> bool {
+    data.is_some_and(|data| data != b"[]")
 }
 
 impl Record {
@@ -51,7 +58,7 @@ impl Record {
         }
         out.extend_from_slice(&self.digest.to_be_bytes());
         out.extend_from_slice(&self.settings.to_be_bytes());
-        out.extend_from_slice(&[self.held as u8, u8::from(self.unconfirmed)]);
+        out.extend_from_slice(&[self.held as u8, u8::from(self.unconfirmed) | u8::from(self.found) << 1]);
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
@@ -67,7 +74,8 @@ impl Record {
             digest: u64::from_be_bytes(*bytes[30..].first_chunk()?),
             settings: u32::from_be_bytes(*bytes[38..].first_chunk()?),
             held: kinds.into_iter().find(|&kind| kind as u8 == bytes[42])?,
-            unconfirmed: bytes[43] != 0,
+            unconfirmed: bytes[43] & 1 != 0,
+            found: bytes[43] & 2 != 0,
         })
     }
 }
@@ -88,6 +96,7 @@ mod tests {
             settings: 6,
             held: Held::NullMarker,
             unconfirmed: true,
+            found: false,
         };
         let mut bytes = Vec::new();
         record.encode(&mut bytes);

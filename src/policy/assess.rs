@@ -3,7 +3,7 @@
 use super::{Moment, due_before, full_life, jittered, last_moment, record_life};
 use crate::{
     format::{self, Foreign},
-    model::{Content, Expiry, GroupSpec, Held, Millis, Mode, NEVER, Observed, Record, State, digest},
+    model::{Content, Expiry, GroupSpec, Held, Millis, Mode, NEVER, Observed, Record, State, digest, has_rows},
 };
 
 /// A key's state, and when that will change if nobody touches it.
@@ -38,10 +38,15 @@ pub struct Assessment {
 
 /// Decides what a key needs. `random`, from 0 to 1, is the jitter of an extension.
 pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -> Assessment {
-    let record = seen.record.filter(|record| record.keep_until > moment.now);
     let bytes = seen.content.bytes();
     let print = if matches!(seen.content, Content::OtherType(_)) { 1 } else { digest(bytes) };
-    let describing = record.filter(|record| record.digest == print);
+    let describing = seen.record.filter(|record| record.digest == print);
+    let record = describing.or(seen.record.filter(|record| record.keep_until > moment.now));
+    // A value can outlast its record in a long outage, and would then pass for new.
+    let life = record_life(&spec.timing);
+    let prolonged = describing
+        .filter(|record| seen.content != Content::Absent && record.keep_until < moment.now + life / 2)
+        .map(|record| Record { keep_until: moment.now + life, ..record });
     let mut verdict = Assessment {
         status: Status {
             state: State::Missing,
@@ -51,7 +56,7 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
             late_at: NEVER,
             unconfirmed: false,
             untouched: false,
-            found: record.is_some_and(|record| record.held == Held::Value),
+            found: record.is_some_and(|record| record.found),
         },
         ours: None,
         foreign: None,
@@ -59,7 +64,7 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
         expire_at: None,
     };
     let sighting = Record {
-        keep_until: moment.now + record_life(&spec.timing),
+        keep_until: moment.now + life,
         loaded_at: moment.now,
         due_at: NEVER,
         fresh_until: NEVER,
@@ -67,6 +72,7 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
         digest: print,
         settings: spec.fingerprint,
         held: Held::Theirs,
+        found: false,
         unconfirmed: false,
     };
     if spec.mode == Mode::Extend {
@@ -82,7 +88,7 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
     let counter =
         bytes.is_some_and(|bytes| format::is_counter(spec, bytes) && spec.null_value.as_deref() != Some(bytes));
     if let Some(record) = describing.filter(|record| record.held != Held::Theirs && !counter) {
-        verdict.ours = Some(record);
+        (verdict.ours, verdict.note) = (Some(record), prolonged);
         verdict.status = status_of_ours(spec, &record, seen.expiry, moment);
         if verdict.status.late_at <= moment.now {
             verdict.expire_at = Some(last_moment(&spec.timing, &record));
@@ -102,8 +108,8 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
             verdict.foreign = Some(foreign);
         }
         Ok(decoded) => {
-            status.found = decoded.data.is_some();
-            let life = if status.found { spec.timing.ttl } else { spec.timing.null_ttl };
+            status.found = has_rows(decoded.data);
+            let life = if decoded.data.is_some() { spec.timing.ttl } else { spec.timing.null_ttl };
             let first_seen = describing.map_or(moment.now, |record| record.loaded_at);
             // Their value is past a cutover only if it replaced one that was.
             let behind = record.map_or(0, |record| record.loaded_at) < moment.cutovers.last;
@@ -111,12 +117,12 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
             let end = (first_seen + life).min(decoded.expire_at).min(seen.expiry.at);
             status.fresh_until = end.min(cutover);
             status.due_at = due_before(end, spec.timing.ahead_of(life)).min(cutover);
-            status.state = match status.found {
+            status.state = match decoded.data.is_some() {
                 _ if status.fresh_until <= moment.now => State::Stale,
                 true => State::Fresh,
                 false => State::NotFound,
             };
-            verdict.note = (describing.is_none() && !behind).then_some(sighting);
+            verdict.note = (describing.is_none() && !behind).then_some(sighting).or(prolonged);
         }
     }
     verdict
@@ -161,7 +167,7 @@ pub fn status_of_ours(spec: &GroupSpec, record: &Record, expiry: Expiry, moment:
         late_at,
         unconfirmed: record.unconfirmed,
         untouched: expiry.may_be(record.expires_at) && !other_settings,
-        found: record.held == Held::Value,
+        found: record.found,
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{due_before, full_life, grain, jittered, last_moment, record_life, round_up};
 use crate::{
     format,
-    model::{Cutovers, Format, GroupSpec, Held, Millis, NEVER, Record, TimeFormat, digest},
+    model::{Cutovers, Format, GroupSpec, Held, Millis, NEVER, Record, TimeFormat, digest, has_rows},
 };
 
 /// One request to an origin.
@@ -13,6 +13,8 @@ pub struct Load {
     pub ended: Millis,
     /// Around `began`, so that a load that straddles a cutover counts as before it.
     pub cutovers: Cutovers,
+    /// Foreign values are to be overwritten.
+    pub takeover: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +41,7 @@ pub fn plan(
         None if spec.format == Format::Envelope || spec.null_value.is_some() => Held::NullMarker,
         None => Held::Absence,
     };
-    let held = if held == Held::Value && replaces_other_text(spec, current, ours, data.as_deref()) {
+    let held = if held == Held::Value && !load.takeover && replaces_other_text(spec, current, ours, data.as_deref()) {
         Held::Withheld
     } else {
         held
@@ -61,6 +63,7 @@ pub fn plan(
         digest: digest(current),
         settings: spec.fingerprint,
         held,
+        found: has_rows(data.as_deref()),
         unconfirmed,
     };
     if held == Held::Withheld {

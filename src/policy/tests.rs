@@ -29,7 +29,7 @@ const ABSENT: Observed = Observed { content: Content::Absent, expiry: Expiry::ex
 /// What Redis holds after an instant load of `data` over `before`.
 fn load(spec: &GroupSpec, before: &Observed, data: Option<&[u8]>, moment: Moment, random: f64) -> Observed {
     let ours = assess(spec, before, &moment, 0.0).ours;
-    let load = Load { began: moment.now, ended: moment.now, cutovers: moment.cutovers };
+    let load = Load { began: moment.now, ended: moment.now, cutovers: moment.cutovers, takeover: false };
     let plan = plan(spec, data.map(Into::into), (before.content.bytes(), ours.as_ref()), &load, random).unwrap();
     if plan.record.held == Held::Withheld {
         return Observed { record: Some(plan.record), ..before.clone() };
@@ -89,6 +89,19 @@ fn the_apps_value_is_due_when_it_runs_low_or_a_period_after_it_was_first_seen() 
 }
 
 #[test]
+fn a_value_that_outlasts_its_record_does_not_pass_for_new() {
+    let mut spec = spec(PLAIN);
+    spec.timing.max_stale = NEVER;
+    let mut seen = confirmed(&spec, Some(ROW));
+    for now in (1..100).map(|hours| START + hours * 60 * MINUTE) {
+        seen.record = seen.record.filter(|record| record.keep_until > now);
+        let verdict = assess(&spec, &seen, &at(now), 0.0);
+        assert_eq!(verdict.status.state, State::Stale);
+        seen.record = verdict.note.or(seen.record);
+    }
+}
+
+#[test]
 fn what_is_not_recognised_is_foreign_and_never_due() {
     let envelope = br#"{"data":{"id":7},"expireTime":1}"#;
     for (format, bytes, why) in [
@@ -113,6 +126,8 @@ fn a_counter_is_not_created_and_other_text_is_not_replaced_by_json() {
         let status = status(&spec, &after, START);
         assert_eq!((after.content, status.state, status.due_at), (before.content, State::Foreign, START + 20 * MINUTE));
     }
+    let takeover = Load { began: START, ended: START, cutovers: Cutovers::NONE, takeover: true };
+    assert_eq!(plan(&spec, Some(ROW.into()), (Some(b"a:1:{}"), None), &takeover, 0.0).unwrap().value.unwrap(), ROW);
     let counted = GroupSpec { integers: true, ..spec };
     assert_eq!(load(&counted, &ABSENT, Some(b"5"), at(START), 0.0).content, Content::Bytes(b"5".into()));
 }

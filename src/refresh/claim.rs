@@ -55,7 +55,7 @@ impl Refresher {
                             content: None,
                             expiry,
                             ours: Some(record),
-                            found: true,
+                            found: record.found,
                         });
                     } else {
                         unread.push(index);

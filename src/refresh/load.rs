@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Loader, Outcome, Refresher, Report, claim::Claim};
+use super::{Demand, Loader, Outcome, Refresher, Report, claim::Claim};
 use crate::{
-    model::Loaded,
+    model::{Loaded, has_rows},
     policy::{self, Load, VANISHING_SAMPLE},
     store::Lease,
 };
@@ -13,13 +13,13 @@ use crate::{
 pub(super) type Answer<'a> = (Claim<'a>, Option<Vec<u8>>);
 
 impl Refresher {
-    /// `witnesses` is `None` to believe the origin however many ids have vanished.
     pub(super) async fn load<'a>(
         &self,
         lease: &Lease,
         mut claims: Vec<Claim<'a>>,
         loader: &impl Loader,
-        witnesses: Option<&[&str]>,
+        demand: Demand,
+        witnesses: &[&str],
         reports: &mut [Report],
     ) -> Option<(Load, Vec<Answer<'a>>)> {
         if claims.is_empty() {
@@ -48,10 +48,10 @@ impl Refresher {
 
         let moment = self.moment();
         let mut loaded = loader.load(&ids).await;
-        let doubt = match witnesses {
+        let doubt = match demand.accept_vanishing {
             _ if loaded.len() != ids.len() => Some("the loader did not give one answer for each id".into()),
-            Some(witnesses) => self.doubt(&claims, &loaded, witnesses, loader).await,
-            None => None,
+            false => self.doubt(&claims, &loaded, witnesses, loader).await,
+            true => None,
         };
         if let Some(reason) = doubt {
             loaded = vec![Loaded::Failed(reason); ids.len()];
@@ -71,7 +71,10 @@ impl Refresher {
                 }
             }
         }
-        Some((Load { began: moment.now, ended: self.store.now(), cutovers: moment.cutovers }, answers))
+        Some((
+            Load { began: moment.now, ended: self.store.now(), cutovers: moment.cutovers, takeover: demand.takeover },
+            answers,
+        ))
     }
 
     /// Why the origin's "no such id" is not to be believed. Jitter makes small batches, and in
@@ -84,7 +87,7 @@ impl Refresher {
         loader: &impl Loader,
     ) -> Option<String> {
         let formerly = || claims.iter().zip(loaded).filter(|(claim, _)| claim.found).map(|(_, loaded)| loaded);
-        let (mut asked, mut vanished) = (formerly().count(), formerly().filter(|l| **l == Loaded::NotFound).count());
+        let (mut asked, mut vanished) = (formerly().count(), formerly().filter(|l| is_gone(l)).count());
         if vanished > 0 && asked < VANISHING_SAMPLE && self.spec.max_not_found < 1.0 {
             let outside = witnesses.iter().copied().filter(|id| claims.iter().all(|claim| claim.key.id != *id));
             let others: Vec<&str> = outside.take(VANISHING_SAMPLE - asked).collect();
@@ -93,7 +96,7 @@ impl Refresher {
             }
             for answer in loader.load(&others).await {
                 asked += 1;
-                vanished += usize::from(!matches!(answer, Loaded::Found(_)));
+                vanished += usize::from(is_gone(&answer) || matches!(answer, Loaded::Failed(_)));
             }
         }
         policy::too_many_vanished(&self.spec, vanished, asked).then(|| {
@@ -102,5 +105,13 @@ impl Refresher {
                  if they are really gone, run `keepwarm warm --force`"
             )
         })
+    }
+}
+
+fn is_gone(loaded: &Loaded) -> bool {
+    match loaded {
+        Loaded::Found(data) => !has_rows(Some(data)),
+        Loaded::NotFound => true,
+        Loaded::Failed(_) => false,
     }
 }

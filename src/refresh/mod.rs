@@ -146,8 +146,7 @@ impl Refresher {
         let lease = self.store.lease(&self.spec);
         let work = async {
             let claims = self.claim(&lease, jobs, &keys, demand, &mut reports).await;
-            let witnesses = (!demand.accept_vanishing).then_some(witnesses);
-            let loaded = self.load(&lease, claims, loader, witnesses, &mut reports).await;
+            let loaded = self.load(&lease, claims, loader, demand, witnesses, &mut reports).await;
             loader.done();
             if let Some((load, answers)) = loaded {
                 self.commit(&lease, &load, answers, &mut reports).await;

@@ -173,3 +173,25 @@ async fn large_values_are_spread_over_many_short_scripts_and_survive_a_lost_scri
     let calls: String = stats.get("cmdstat_evalsha").unwrap();
     assert!(calls["calls=".len()..].split(',').next().unwrap().parse::<usize>().unwrap() >= 10, "{calls}");
 }
+
+#[tokio::test]
+async fn lists_that_all_turn_empty_are_a_failed_load_unless_they_were_empty() {
+    struct Lists(&'static str);
+    impl Loader for Lists {
+        async fn load(&self, ids: &[&str]) -> Vec<Loaded> {
+            vec![Loaded::Found(self.0.into()); ids.len()]
+        }
+    }
+    let redis = Redis::start();
+    let refresher = refresher(&redis, Format::Plain { json: true }, 60_000);
+    let ids: Vec<String> = (0..30).map(|id| id.to_string()).collect();
+    let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
+    for rows in ["[]", "[]", "[1]"] {
+        assert_eq!(refresh(&refresher, &ids, true, Lists(rows)).await, vec![Outcome::Written; 30]);
+    }
+    for untouched in [true, false] {
+        let outcomes = refresh(&refresher, &ids, untouched, Lists("[]")).await;
+        assert!(matches!(&outcomes[0], Outcome::Failed(reason) if reason.contains("30 of 30")), "{outcomes:?}");
+        assert_eq!(redis.get("p:0").unwrap(), "[1]");
+    }
+}

@@ -34,7 +34,7 @@ impl<F: Fn() + Sync> Loader for Origin<F> {
 }
 
 async fn refresh(refresher: &Refresher, ids: &[&str], untouched: bool, origin: impl Loader) -> Vec<Outcome> {
-    let jobs: Vec<Job<'_>> = ids.iter().map(|id| Job { id, untouched }).collect();
+    let jobs: Vec<Job<'_>> = ids.iter().map(|id| Job { id, untouched, loaded_since: 0 }).collect();
     refresher.refresh(&jobs, &origin, FORCE, &[]).await.into_iter().map(|report| report.outcome).collect()
 }
 

@@ -3,6 +3,7 @@
 mod browser;
 mod page;
 mod pictures;
+mod secrets;
 mod status;
 
 use serde_json::Value;

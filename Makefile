@@ -57,3 +57,8 @@ test-nacos:
 	@scripts/setup.sh test-nacos
 	test -x "$(RNACOS)" || cargo install rnacos --version 0.8.8 --locked --debug --root target/tools
 	KEEPWARM_TEST_NACOS="$(RNACOS)" cargo test --test suite nacos::real -- --ignored
+
+# The manifests against a real kube-apiserver, and the compose file, the systemd unit and the workflows.
+test-deploy:
+	@scripts/setup.sh test-deploy
+	scripts/test-deploy.sh

@@ -2,6 +2,7 @@
 
 mod adopting;
 mod commands;
+mod deploy;
 mod lists;
 mod origin;
 mod reader;

@@ -132,6 +132,7 @@ fn group_gauges(gauges: &mut Gauges, view: &GroupView, now: Millis) {
             &labels,
             list.bad_ids as f64,
         );
+        gauges.set("list_loaded", "Whether there is a good copy of the list, however old.", &labels, list.loaded);
         gauges.set("list_last_fetch_successful", "Whether the last fetch of the list worked.", &labels, list.ok);
         gauges.set(
             "list_last_success_timestamp_seconds",

@@ -1,0 +1,12 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../../replicas]
+nameSuffix: "-1"
+labels:
+  - {pairs: {keepwarm-shard: "1"}, includeSelectors: true}
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: KEEPWARM_SHARD, value: 1/3}

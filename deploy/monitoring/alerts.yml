@@ -1,0 +1,156 @@
+# Each alert has an entry in docs/runbook.md. Scrape every 30s or more often.
+#
+# A deployment is the targets that share `job` and `namespace`. Replicas report the same keys and
+# shards report different ones, so counts of keys take the highest in each shard and add the shards.
+groups:
+  - name: keepwarm
+    rules:
+      # Overdue keys have each been cold for some seconds, which a cutover or the app's deletes do not cause.
+      - alert: KeepwarmKeysCold
+        expr: |
+          sum by (job, namespace, group) (max by (job, namespace, group, shard) (
+            keepwarm_overdue_keys * on (job, namespace, instance) group_left (shard) keepwarm_shard_info
+          )) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} keys of {{ $labels.group }} are stale or missing"
+          runbook: docs/runbook.md#keepwarmkeyscold
+
+      # Freshness is meant to run out at a cutover. Zero means cold already, which is the alert above.
+      - alert: KeepwarmKeysExpiring
+        expr: |
+          min by (job, namespace, group) (
+            0 < max_over_time(keepwarm_min_remaining_ttl_seconds[1m]) < keepwarm_refresh_ahead_seconds / 2
+            unless keepwarm_next_cutover_timestamp_seconds - time() < keepwarm_refresh_ahead_seconds
+          )
+          unless on (job, namespace, group) keepwarm_overdue_keys > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys of {{ $labels.group }} are not being reloaded, and will soon go stale"
+          runbook: docs/runbook.md#keepwarmkeysexpiring
+
+      # `for` is longer than the window, so that one burst of errors cannot fire it.
+      - alert: KeepwarmOriginFailing
+        expr: |
+          sum by (job, namespace, origin) (rate(keepwarm_origin_requests_total{outcome!="ok"}[2m]))
+          / sum by (job, namespace, origin) (rate(keepwarm_origin_requests_total[2m])) > 0.25
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the requests to origin {{ $labels.origin }} fail"
+          runbook: docs/runbook.md#keepwarmoriginfailing
+
+      - alert: KeepwarmBudgetTooSmall
+        expr: max by (job, namespace, origin) (rate(keepwarm_origin_budget_wait_seconds_total[5m])) > 0.7
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Loads from origin {{ $labels.origin }} spend most of their time waiting for its request budget"
+          runbook: docs/runbook.md#keepwarmbudgettoosmall
+
+      - alert: KeepwarmListNeverLoaded
+        expr: max by (job, namespace, group, list) (keepwarm_list_loaded == 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "List {{ $labels.list }} of {{ $labels.group }} has never loaded, so its keys are not kept warm"
+          runbook: docs/runbook.md#keepwarmlistneverloaded
+
+      - alert: KeepwarmListFailing
+        expr: max by (job, namespace, group, list) (keepwarm_list_last_fetch_successful == 0 and keepwarm_list_loaded == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "List {{ $labels.list }} of {{ $labels.group }} cannot be read, and keeps its last good ids"
+          runbook: docs/runbook.md#keepwarmlistfailing
+
+      - alert: KeepwarmListHasBadIds
+        expr: max by (job, namespace, group, list) (keepwarm_list_bad_ids) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} entries of list {{ $labels.list }} of {{ $labels.group }} are skipped"
+          runbook: docs/runbook.md#keepwarmlisthasbadids
+
+      - alert: KeepwarmConfigRefused
+        expr: min by (job, namespace) (keepwarm_config_last_reload_successful) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An edit of the config was refused, and the last good one stays in force
+          runbook: docs/runbook.md#keepwarmconfigrefused
+
+      - alert: KeepwarmForeignKeys
+        expr: |
+          sum by (job, namespace, group) (max by (job, namespace, group, shard) (
+            keepwarm_keys{state="foreign"} * on (job, namespace, instance) group_left (shard) keepwarm_shard_info
+          )) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} keys of {{ $labels.group }} hold values that keepwarm will not overwrite"
+          runbook: docs/runbook.md#keepwarmforeignkeys
+
+      - alert: KeepwarmLeftPaused
+        expr: max by (job, namespace, group) (keepwarm_paused) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} is still paused"
+          runbook: docs/runbook.md#keepwarmleftpaused
+
+      - alert: KeepwarmMemoryPressure
+        expr: max by (job, namespace) (max_over_time(keepwarm_memory_pressure[2m])) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis evicts hot keys, or refuses writes, for lack of memory
+          runbook: docs/runbook.md#keepwarmmemorypressure
+
+      - alert: KeepwarmRedisUnreachable
+        expr: max by (job, namespace) (keepwarm_redis_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica can reach Redis
+          runbook: docs/runbook.md#keepwarmredisunreachable
+
+      - alert: KeepwarmShardMissing
+        expr: |
+          max by (job, namespace) (keepwarm_shards)
+          - count by (job, namespace) (count by (job, namespace, shard) (
+            keepwarm_shard_info and on (job, namespace, instance) keepwarm_redis_up == 1
+          )) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} shards have no working replica"
+          runbook: docs/runbook.md#keepwarmshardmissing
+
+      - alert: KeepwarmReplicaDown
+        expr: |
+          group by (job, namespace, instance) (
+            (up == 0 and on (job, namespace) keepwarm_build_info) or keepwarm_redis_up == 0
+          )
+          and on (job, namespace) keepwarm_redis_up == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replica {{ $labels.instance }} is down or cannot reach Redis"
+          runbook: docs/runbook.md#keepwarmreplicadown
+
+      # Deleted pods leave no `up` series, so this goes by what was there in the last day.
+      - alert: KeepwarmDown
+        expr: |
+          (
+            group by (job, namespace) (last_over_time(keepwarm_build_info[1d]))
+            unless on (job, namespace) keepwarm_build_info
+          )
+          or absent_over_time(keepwarm_build_info[1d])
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of keepwarm answers
+          runbook: docs/runbook.md#keepwarmdown

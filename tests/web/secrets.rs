@@ -81,7 +81,7 @@ groups:
         (Answer::new(500, &[], "canary-body"), "HTTP 500"),
         (Answer::json(r#"{"code":"canary-code","data":"canary-value"}"#), "expect wants"),
         (Answer::json(r#"{"code":0,"data":canary}"#), "JSON"),
-        (Answer::json(format!("\"{}\"", "canary".repeat(500))), "max_body"),
+        (Answer::json(format!("\"{}\"", "canary".repeat(500))), "larger than"),
         (Answer::new(302, &["Location: /login?ticket=canary-ticket"], ""), "HTTP 302"),
     ] {
         api.always(answer);
@@ -98,7 +98,7 @@ groups:
     for (from, to, words) in [
         ("redis: {url: '", "redis: 'canary-typo'\nx: {url: '", "invalid type"),
         ("postgres://", "postgress://", "origins.db.url"),
-        ("canary-header", "\"canary\\nheader\"", "control character"),
+        ("canary-header", "\"canary\\nheader\"", "not a valid header"),
         ("canary-redis", "canary-changed", "needs a restart"),
     ] {
         project.configure(&config.replace(from, to));

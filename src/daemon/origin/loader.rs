@@ -1,8 +1,9 @@
 //! One group's way to its origin, and the [`Loader`] of each of its batches.
 
 use std::{
+    collections::HashSet,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Instant,
@@ -26,6 +27,29 @@ const MOST_SPLITS: usize = 32;
 /// Where a request takes one id, a batch has as many as take about this long, in microseconds.
 const SERIAL_BATCH: u64 = 50_000;
 
+/// More newly bad rows than this, with no good one between them, are a fault of the query.
+const MOST_BAD_IN_A_ROW: usize = 8;
+const BAD_ROWS_KEPT: usize = 10_000;
+
+/// The ids that have failed on their own.
+#[derive(Default)]
+struct BadRows {
+    known: HashSet<u64>,
+    in_a_row: usize,
+}
+
+impl BadRows {
+    /// Notes a failure. Retries of known ids never count, however many come between two good loads.
+    fn is_epidemic(&mut self, ids: &[&str]) -> bool {
+        if self.known.len() >= BAD_ROWS_KEPT {
+            self.known.clear();
+        }
+        let is_new = ids.iter().any(|id| self.known.insert(xxhash_rust::xxh3::xxh3_64(id.as_bytes())));
+        self.in_a_row += usize::from(is_new);
+        is_new && self.in_a_row > MOST_BAD_IN_A_ROW
+    }
+}
+
 pub struct GroupLoader {
     gate: Arc<Gate>,
     fetcher: Fetcher,
@@ -33,6 +57,7 @@ pub struct GroupLoader {
     /// The group's share of the origin's concurrency.
     slots: Arc<Semaphore>,
     breaker: Breaker,
+    bad_rows: Mutex<BadRows>,
     longest_wait: Millis,
     /// How long a request has lately taken, with its wait for the budget, in microseconds.
     pace: AtomicU64,
@@ -47,10 +72,15 @@ impl GroupLoader {
             batch_size: source.batch_size,
             slots: Arc::new(Semaphore::new(slots)),
             breaker: Breaker::default(),
+            bad_rows: Mutex::default(),
             longest_wait: (timing.refresh_ahead / 4).clamp(250, 5000),
             pace: AtomicU64::new(SERIAL_BATCH),
             gate,
         })
+    }
+
+    fn bad_rows(&self) -> MutexGuard<'_, BadRows> {
+        self.bad_rows.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn fetcher(&self) -> &Fetcher {
@@ -118,6 +148,7 @@ impl Loader for Ticket {
             match reply {
                 Ok(loaded) => {
                     group.breaker.succeeded();
+                    group.bad_rows().in_a_row = 0;
                     answers.extend(loaded);
                 }
                 Err(error) if error.fault == Fault::Data && ids.len() > 1 && splits < MOST_SPLITS => {
@@ -127,7 +158,7 @@ impl Loader for Ticket {
                 }
                 Err(error) => {
                     // A bad row that has been singled out is no reason to hold up the others.
-                    if error.fault != Fault::Data || ids.len() > 1 {
+                    if error.fault != Fault::Data || ids.len() > 1 || group.bad_rows().is_epidemic(ids) {
                         group.breaker.failed(group.longest_wait);
                     }
                     let reason = format!("origin {}: {error}", group.gate.config.name);

@@ -144,14 +144,17 @@ impl Cluster {
     }
 }
 
-fn start_node(args: &[&str]) -> Redis {
-    // Redis 6.2 always puts the cluster bus 10,000 above the port.
-    let port = std::iter::repeat_with(|| free_port() % 11_000 + 11_000)
+/// A free port whose cluster bus, 10,000 above it, is free as well.
+pub fn cluster_port() -> u16 {
+    std::iter::repeat_with(|| free_port() % 11_000 + 11_000)
         .find(|port| [0, 10_000].iter().all(|up| TcpListener::bind(("127.0.0.1", port + up)).is_ok()))
-        .unwrap();
+        .unwrap()
+}
+
+fn start_node(args: &[&str]) -> Redis {
     let own = "--cluster-enabled yes --cluster-node-timeout 2000 --cluster-replica-validity-factor 0 \
                --repl-diskless-sync-delay 0 --repl-ping-replica-period 1";
-    Redis::start_on(port, &own.split_whitespace().chain(args.iter().copied()).collect::<Vec<_>>())
+    Redis::start_on(cluster_port(), &own.split_whitespace().chain(args.iter().copied()).collect::<Vec<_>>())
 }
 
 fn id_of(node: &Redis) -> String {

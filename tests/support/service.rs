@@ -1,4 +1,4 @@
-//! The real binary, run as a user runs it.
+//! The real binary, run as a user runs it. `KEEPWARM_TEST_BINARY` names another build of it.
 
 use std::{
     io::{Read, Write},
@@ -59,7 +59,8 @@ impl Project {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_keepwarm"));
+        let mut command =
+            Command::new(std::env::var("KEEPWARM_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_keepwarm").into()));
         command.args(args).current_dir(&self.dir);
         command
     }
@@ -119,6 +120,26 @@ impl Service {
     /// How many keys, of all groups, are in `state`.
     pub fn keys(&self, state: &str) -> usize {
         self.metric("keepwarm_keys", &[&format!("state=\"{state}\"")]) as usize
+    }
+
+    /// How many refreshes, in all groups, ended in `outcome`.
+    pub fn refreshes(&self, outcome: &str) -> usize {
+        self.metric("keepwarm_refreshes_total", &[&format!("outcome=\"{outcome}\"")]) as usize
+    }
+
+    #[track_caller]
+    pub fn wait_for_refreshes(&self, outcome: &str, at_least: usize) {
+        wait_until(&format!("{at_least} refreshes to end as {outcome}"), || self.refreshes(outcome) >= at_least);
+    }
+
+    #[track_caller]
+    pub fn wait_for_readyz(&self, status: u16) {
+        wait_until(&format!("/readyz to answer {status}"), || self.get("/readyz").0 == status);
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        wait_until(&format!("the log to say {text:?}"), || self.log().contains(text));
     }
 
     #[track_caller]

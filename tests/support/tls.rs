@@ -39,16 +39,31 @@ impl Certificates {
         self.dir.path().join(name).display().to_string()
     }
 
-    /// A Redis and its `rediss://` URL. Its plain port stays open, for the test's own commands.
-    pub fn redis(&self, wants_client_certificate: bool) -> (Redis, String) {
-        let port = free_port().to_string();
+    /// The `tls:` field of a hotkeys.yaml that trusts the authority and presents the client certificate.
+    pub fn client_config(&self) -> String {
+        let [ca, cert, key] = ["ca.crt", "client.crt", "client.key"].map(|name| self.path(name));
+        format!("tls: {{ca: {ca:?}, cert: {cert:?}, key: {key:?}}}")
+    }
+
+    /// The options that make Redis speak TLS on `port`.
+    pub fn server_options(&self, port: u16, wants_client_certificate: bool) -> Vec<String> {
         let options = [
-            ["--tls-port", &port],
+            ["--tls-port", &port.to_string()],
             ["--tls-cert-file", &self.path("server.crt")],
             ["--tls-key-file", &self.path("server.key")],
             ["--tls-ca-cert-file", &self.path("ca.crt")],
             ["--tls-auth-clients", if wants_client_certificate { "yes" } else { "no" }],
         ];
-        (Redis::start_with(options.as_flattened()), format!("rediss://127.0.0.1:{port}"))
+        options.as_flattened().iter().map(|&word| word.into()).collect()
+    }
+
+    /// A Redis and its `rediss://` URL. Its plain port stays open, for the test's own commands.
+    pub fn redis(&self, wants_client_certificate: bool) -> (Redis, String) {
+        let port = free_port();
+        let options = self.server_options(port, wants_client_certificate);
+        (
+            Redis::start_with(&options.iter().map(String::as_str).collect::<Vec<_>>()),
+            format!("rediss://127.0.0.1:{port}"),
+        )
     }
 }

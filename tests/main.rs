@@ -5,6 +5,7 @@ mod commands;
 mod deploy;
 mod lists;
 mod origin;
+mod production;
 mod promises;
 mod reader;
 mod starter;

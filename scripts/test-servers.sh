@@ -1,0 +1,44 @@
+#!/bin/sh
+# Runs the tests against other builds of Redis, Valkey and MySQL, from conda-forge. They are kept in target/servers.
+set -eu
+cd "$(dirname "$0")/.."
+
+servers=${*:-redis-6.2 redis-7.0 redis-8 valkey mysql-8}
+home=$PWD/target/servers
+
+install() {
+    [ ! -x "$prefix/bin/$program" ] || return 0
+    if ! command -v micromamba >/dev/null 2>&1; then
+        echo "make test-servers needs micromamba: see https://mamba.readthedocs.io" >&2
+        exit 1
+    fi
+    echo "Installing with micromamba, into target/servers/$server: $package"
+    micromamba create --quiet --yes --root-prefix "$home/mamba" --prefix "$prefix" \
+        --override-channels --channel conda-forge "$package"
+}
+
+failed=
+for server in $servers; do
+    case $server in
+    redis-*) package=redis-server=${server#redis-} program=redis-server ;;
+    valkey) package=valkey-server program=valkey-server ;;
+    mysql-*) package=mysql-server=${server#mysql-} program=mysqld ;;
+    *)
+        echo "unknown server $server: use redis-VERSION, valkey or mysql-VERSION" >&2
+        exit 2
+        ;;
+    esac
+    prefix=$home/$server
+    install
+    "$prefix/bin/$program" --version
+    case $server in
+    mysql-*) KEEPWARM_TEST_MYSQL=$prefix/bin/$program cargo test --test suite -- origin:: ;;
+    *) KEEPWARM_TEST_REDIS=$prefix/bin/$program cargo test --test suite -- promises:: production:: ;;
+    esac || failed="$failed $server"
+done
+
+if [ -n "$failed" ]; then
+    echo "Failed on:$failed" >&2
+    exit 1
+fi
+echo "Passed on: $servers"

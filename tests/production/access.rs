@@ -1,0 +1,151 @@
+//! TLS and ACL users.
+
+use super::assert_refreshing;
+use crate::support::*;
+
+fn warm(shop: &Shop, redis: &str) -> Ran {
+    let config = shop.config(&format!("redis: {{{redis}}}")).group("item", [1], "confirm_after: 50ms");
+    config.project().keepwarm(&["warm"])
+}
+
+#[test]
+fn tls_trusts_the_private_ca_it_is_given_and_no_other() {
+    let (ours, theirs, shop) = (Certificates::issue(), Certificates::issue(), Shop::with_items(1));
+    let (redis, url) = ours.redis(false);
+
+    for tls in [String::new(), format!("tls: {{ca: {}}}", theirs.path("ca.crt"))] {
+        let said = warm(&shop, &format!("url: '{url}', {tls}")).expect(1).text();
+        assert!(said.contains("certificate"), "{said}");
+    }
+    assert_eq!(redis.get("item:1"), None);
+    warm(&shop, &format!("url: '{url}', tls: {{ca: {}}}", ours.path("ca.crt"))).expect(0);
+    assert_eq!(version(redis.get("item:1")), Some(1));
+}
+
+#[test]
+fn tls_presents_a_client_certificate() {
+    let (files, shop) = (Certificates::issue(), Shop::with_items(1));
+    let (redis, url) = files.redis(true);
+
+    warm(&shop, &format!("url: '{url}', tls: {{ca: {}}}", files.path("ca.crt"))).expect(1);
+    warm(&shop, &format!("url: '{url}', {}", files.client_config())).expect(0);
+    assert_eq!(version(redis.get("item:1")), Some(1));
+}
+
+#[test]
+fn tls_reaches_the_primary_that_a_sentinel_names() {
+    let (files, shop) = (Certificates::issue(), Shop::with_items(1));
+    let (redis, url) = files.redis(true);
+    let (primary, port) = (url.rsplit(':').next().unwrap(), free_port());
+    let options: String =
+        files.server_options(port, true).chunks(2).map(|pair| pair.join(" ")[2..].to_owned() + "\n").collect();
+    let _sentinel =
+        Redis::sentinel(&format!("{options}tls-replication yes\nsentinel monitor m 127.0.0.1 {primary} 1\n"));
+
+    let sentinel = format!("sentinel: {{master: m, nodes: ['rediss://127.0.0.1:{port}']}}");
+    warm(&shop, &format!("{sentinel}, {}", files.client_config())).expect(0);
+    assert_eq!(version(redis.get("item:1")), Some(1));
+}
+
+#[test]
+fn tls_reaches_the_nodes_that_a_cluster_names() {
+    let (files, shop, port) = (Certificates::issue(), Shop::with_items(1), cluster_port());
+    let options = files.server_options(port, true);
+    let own = ["--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-announce-ip", "127.0.0.1"];
+    let node = Redis::start_with(&options.iter().map(String::as_str).chain(own).collect::<Vec<_>>());
+    redis::cmd("CLUSTER").arg("ADDSLOTS").arg((0..16384).collect::<Vec<u16>>()).exec(&mut node.connect()).unwrap();
+    assert_eq!(node.client().get("item:1"), None);
+
+    warm(&shop, &format!("cluster: ['rediss://127.0.0.1:{port}'], {}", files.client_config())).expect(0);
+    assert_eq!(version(node.get("item:1")), Some(1));
+}
+
+#[test]
+fn a_wrong_password_is_named_and_an_awkward_one_needs_no_escaping() {
+    let (redis, shop) = (Redis::start(), Shop::with_items(1));
+    redis.call::<()>(&["ACL", "SETUSER", "warmer", "on", ">p@ss/#?%41", "~*", "+@all", "-@admin", "-@dangerous"]);
+    let login = |password| format!("url: '{}', username: warmer, password: '{password}'", redis.url());
+
+    let said = warm(&shop, &login("wrong")).expect(1).text();
+    assert!(said.to_lowercase().contains("password"), "{said}");
+    warm(&shop, &login("p@ss/#?%41")).expect(0);
+}
+
+/// Runs the `ACL SETUSER` commands that docs/production.md gives under these headings.
+fn grant_as_documented(redis: &Redis, headings: &[&str]) {
+    let page = include_str!("../../docs/production.md");
+    let is_7 = redis.try_call::<i64>(&["PEXPIRETIME", "{any}"]).err().is_none_or(|error| error.code() != Some("ERR"));
+    for heading in headings.iter().chain(is_7.then_some(&"From Redis 7 on")) {
+        let command = page.split_once(&format!("# {heading}\nACL ")).unwrap().1.split(['#', '`']).next().unwrap();
+        redis::cmd("ACL").arg(command.split_whitespace().collect::<Vec<_>>()).exec(&mut redis.connect()).unwrap();
+    }
+}
+
+/// Takes keepwarm down each path that has Redis commands of its own.
+fn exercise(address: &str, client: &mut Client) {
+    let shop = Shop::with_items(3);
+    let lock = |kind| format!(r#"lock: {{key: "lock:{kind}:{{id}}", kind: {kind}}}, lease: 500ms"#);
+    let extend =
+        r#"key: "product:kept:{id}", mode: extend, max_stale: forever, origin: null, query: null, format: null"#;
+    let project = shop
+        .config(&format!("redis: {{{address}, username: keepwarm, password: PASSWORD}}"))
+        .group("item", 1..=4, &format!(r#"key: "product:{{id}}", ttl: 2s, max_stale: forever, {}"#, lock("string")))
+        .group(
+            "bare",
+            1..=4,
+            &format!(
+                r#"key: "product:b:{{id}}", ttl: 4s, refresh_ahead: 3s, max_stale: 1h, format: plain, {}"#,
+                lock("redisson")
+            ),
+        )
+        .group("kept", [1], extend)
+        .project();
+    client.call::<()>(&["HSET", "product:3", "another", "type"]);
+    client.call::<()>(&["SET", "product:kept:1", "text", "EX", "60"]);
+    let keys = [keys_of("product", 2), keys_of("product:b", 2)].concat();
+
+    project.keepwarm(&["check", "--connect"]).expect(0);
+    let service = project.run();
+    service.wait_for_keys("foreign", 1);
+    assert_refreshing(&shop, client, &keys);
+    shop.hold();
+    wait_until("leases to be renewed and keys topped up", || service.keys("stale") >= 4);
+    shop.release();
+    assert_refreshing(&shop, client, &keys);
+    for args in [&["pause"][..], &["resume"], &["warm", "--takeover"]] {
+        project.keepwarm(args).expect(0);
+    }
+    wait_until("status to pass", || project.keepwarm(&["status"]).code == 0);
+}
+
+#[track_caller]
+fn assert_nothing_was_denied(redis: &Redis) {
+    let log: Vec<std::collections::HashMap<String, redis::Value>> = redis.call(&["ACL", "LOG"]);
+    assert!(log.is_empty(), "denied: {:?}", log.iter().map(|entry| &entry["object"]).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_documented_acl_is_enough() {
+    let redis = Redis::start();
+    grant_as_documented(&redis, &["Always", "With the app's lock"]);
+    exercise(&format!("url: '{}'", redis.url()), &mut redis.client());
+    assert_nothing_was_denied(&redis);
+}
+
+#[test]
+fn the_documented_acl_is_enough_on_a_cluster() {
+    let cluster = Cluster::start();
+    cluster.nodes.iter().for_each(|node| grant_as_documented(node, &["Always", "With the app's lock", "On Cluster"]));
+    // Redis 6.2 has no such command.
+    cluster.nodes.iter().for_each(|node| drop(node.try_call::<()>(&["ACL", "SETUSER", "keepwarm", "+spublish"])));
+    exercise(&format!("cluster: ['{}']", cluster.nodes[0].url()), &mut cluster.client());
+    cluster.nodes.iter().for_each(assert_nothing_was_denied);
+}
+
+#[test]
+fn a_sentinel_setup_works_without_admin_and_dangerous_commands() {
+    let redis = Sentinel::start();
+    let user = ["ACL", "SETUSER", "keepwarm", "on", ">PASSWORD", "~*", "&*", "+@all", "-@admin", "-@dangerous"];
+    redis.primary().call::<()>(&user);
+    exercise(&format!("sentinel: {{master: {MASTER_NAME}, nodes: ['{}']}}", redis.sentinel.url()), &mut redis.client());
+}

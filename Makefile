@@ -44,7 +44,8 @@ stampede:
 MINUTES ?= 10
 chaos:
 	@scripts/setup.sh chaos
-	CHAOS_MINUTES=$(MINUTES) CHAOS_SEED=$(SEED) CHAOS_ONLY=$(ONLY) cargo test --test suite chaos::long_run -- --ignored --nocapture
+	CHAOS_MINUTES=$(MINUTES) CHAOS_SEED=$(SEED) cargo test --test suite chaos::long_run_on_$(ONLY) -- \
+		--ignored --nocapture --test-threads 3
 
 # The tests again, on other versions of Redis, on Valkey and on MySQL. ONLY=name picks one server.
 test-servers:

@@ -1,0 +1,72 @@
+//! The fault suite: three replicas, an app that writes and reads, and one fault after another.
+//! docs/promises.md says what is checked and what each fault excuses.
+
+mod app;
+mod faults;
+mod site;
+mod verdict;
+
+use std::time::{Duration, Instant};
+
+use self::{
+    app::App,
+    faults::Fault,
+    site::{Site, Topology},
+    verdict::Verdict,
+};
+use crate::support::*;
+
+fn run(topology: Topology, seed: u64, length: Duration) {
+    start_heartbeat();
+    let (name, mut random) = (topology.name(), fastrand::Rng::with_seed(seed));
+    println!("{name}: seed {seed}");
+    let mut site = Site::start(topology);
+    let app = App::start(&site, random.fork());
+
+    let (start, mut deck, mut episodes) = (Instant::now(), Vec::new(), Vec::new());
+    while start.elapsed() < length {
+        if deck.is_empty() {
+            deck = Fault::all_for(&site.redis);
+            random.shuffle(&mut deck);
+        }
+        // Every check is in force during this calm.
+        std::thread::sleep(Duration::from_millis(random.u64(2000..4000)));
+        let fault = deck.pop().unwrap();
+        println!("{name}: {:4}s {fault:?}", start.elapsed().as_secs());
+        episodes.push(fault.inflict(&mut site, &mut random));
+    }
+
+    let verdict = Verdict::reach(app.finish(), &episodes, &site.shop.requests());
+    println!("{name}, seed {seed}:\n{verdict}");
+    assert!(verdict.is_clean(), "the {name} run with seed {seed} broke a promise");
+}
+
+#[test]
+fn a_short_seed_finds_no_violation() {
+    run(Topology::Single(Redis::start()), 1, seconds(25.0));
+}
+
+fn long_run(topology: Topology) {
+    let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let seed = setting("CHAOS_SEED").map_or_else(|| fastrand::u64(..1_000_000), |seed| seed.parse().unwrap());
+    let minutes = setting("CHAOS_MINUTES").map_or(10.0, |minutes| minutes.parse().unwrap());
+    run(topology, seed, seconds(60.0 * minutes));
+}
+
+#[test]
+#[ignore = "run by `make chaos`"]
+fn long_run_on_single() {
+    long_run(Topology::Single(Redis::start()));
+}
+
+#[test]
+#[ignore = "run by `make chaos`"]
+fn long_run_on_sentinel() {
+    long_run(Topology::Sentinel(Sentinel::start()));
+}
+
+#[test]
+#[ignore = "run by `make chaos`"]
+fn long_run_on_cluster() {
+    long_run(Topology::Cluster(Cluster::with_replicas()));
+}

@@ -49,6 +49,37 @@ tests:
         eval_time: 30m
         exp_samples: []
 
+  - name: keys that no replica can read are urgent
+    interval: 1m
+    input_series:
+      - {series: 'keepwarm_build_info{job="k", instance="a"}', values: 1x40}
+      - {series: 'keepwarm_shard_info{job="k", instance="a", shard="0/1"}', values: 1x40}
+      - {series: 'keepwarm_redis_up{job="k", instance="a"}', values: 1x40}
+      - {series: 'keepwarm_unknown_keys{job="k", instance="a", group="g"}', values: 5x40}
+      - {series: 'keepwarm_shard_info{job="k", instance="b", shard="0/1"}', values: 1x40}
+      - {series: 'keepwarm_redis_up{job="k", instance="b"}', values: 1x40}
+      - {series: 'keepwarm_unknown_keys{job="k", instance="b", group="g"}', values: 5x40}
+      - {series: 'keepwarm_unknown_keys{job="k", instance="a", group="well"}', values: 5x40}
+      - {series: 'keepwarm_unknown_keys{job="k", instance="b", group="well"}', values: 0x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="KeepwarmKeysUnknown", group="g"}', value: 1}
+
+  - name: a failed rebuild counts only until some replica succeeds
+    interval: 1m
+    input_series:
+      - {series: 'keepwarm_build_info{job="k", instance="a"}', values: 1x40}
+      - {series: 'keepwarm_bloom_rebuilds_total{job="k", instance="a", group="g", outcome="failed"}', values: 0+1x40}
+      - {series: 'keepwarm_bloom_rebuilds_total{job="k", instance="a", group="well", outcome="failed"}', values: 0 1x39}
+      - {series: 'keepwarm_bloom_rebuilds_total{job="k", instance="b", group="well", outcome="built"}', values: 0 0 1x38}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="KeepwarmBloomFailing", group="g"}', value: 1}
+
   - name: freshness that runs down warns before it ends
     interval: 1m
     input_series:

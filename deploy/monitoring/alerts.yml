@@ -17,6 +17,19 @@ groups:
           summary: "{{ $value }} keys of {{ $labels.group }} are stale or missing"
           runbook: docs/runbook.md#keepwarmkeyscold
 
+      # A key that cannot be read is never overdue. One replica that can read it is enough.
+      - alert: KeepwarmKeysUnknown
+        expr: |
+          sum by (job, namespace, group) (min by (job, namespace, group, shard) (
+            keepwarm_unknown_keys * on (job, namespace, instance) group_left (shard) keepwarm_shard_info
+            and on (job, namespace, instance) keepwarm_redis_up == 1
+          )) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} keys of {{ $labels.group }} cannot be read, although Redis answers"
+          runbook: docs/runbook.md#keepwarmkeysunknown
+
       # Freshness is meant to run out at a cutover. Zero means cold already, which is the alert above.
       - alert: KeepwarmKeysExpiring
         expr: |
@@ -73,6 +86,16 @@ groups:
         annotations:
           summary: "{{ $value }} entries of list {{ $labels.list }} of {{ $labels.group }} are skipped"
           runbook: docs/runbook.md#keepwarmlisthasbadids
+
+      - alert: KeepwarmBloomFailing
+        expr: |
+          sum by (job, namespace, group) (increase(keepwarm_bloom_rebuilds_total{outcome="failed"}[30m])) > 0
+          unless on (job, namespace, group) increase(keepwarm_bloom_rebuilds_total{outcome="built"}[1h]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The Bloom filter of {{ $labels.group }} cannot be rebuilt"
+          runbook: docs/runbook.md#keepwarmbloomfailing
 
       - alert: KeepwarmConfigRefused
         expr: min by (job, namespace) (keepwarm_config_last_reload_successful) == 0

@@ -79,3 +79,13 @@ fn keys_that_stay_cold_with_no_error_become_overdue() {
     assert_eq!(wait_for_problem(&service, "failing", "cold")["summary"], "1 key is stale or missing");
     wait_until("the metric", || service.metric("keepwarm_overdue_keys", &[]) == 1.0);
 }
+
+#[test]
+fn keys_that_redis_will_not_show_are_unknown_and_redis_is_blamed() {
+    let shop = Shop::new("10m", "");
+    let service = shop.project.run();
+    wait_for_green(&service);
+    shop.redis.call::<()>(&["ACL", "SETUSER", "default", "resetkeys", "~keepwarm:*"]);
+    assert_eq!(wait_for_problem(&service, "failing", "redis_refuses")["part"], "redis");
+    wait_until("the metric", || service.metric("keepwarm_unknown_keys", &[]) == 3.0);
+}

@@ -175,7 +175,8 @@ pub(super) fn of_group(group: &Group, now: Millis) -> Vec<Finding> {
 
     let newest = |from_redis| snapshot.failures.iter().rfind(|failure| is_from_redis(failure) == from_redis);
     if let Some(failure) = newest(true).filter(|failure| now < failure.at + REFUSAL_COUNTS) {
-        add(Kind::RedisRefuses, Level::Attention, 1, &|| failure.message.clone());
+        let level = if snapshot.unknown > 0 || (is_stuck && cold > 0) { Level::Failing } else { Level::Attention };
+        add(Kind::RedisRefuses, level, 1, &|| failure.message.clone());
     }
     add(Kind::OriginFailing, if cold > 0 { Level::Failing } else { Level::Attention }, snapshot.failing, &|| {
         newest(false).or(snapshot.failures.last()).map(|failure| failure.message.clone()).unwrap_or_default()

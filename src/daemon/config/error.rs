@@ -15,7 +15,7 @@ impl ConfigError {
         Self(format!("{}{line}: {message}", path.display()))
     }
 
-    pub(super) fn from_yaml(path: &Path, error: &serde_yaml::Error) -> Self {
+    pub(super) fn from_yaml(path: &Path, text: &str, error: &serde_yaml::Error) -> Self {
         // A value in the wrong place is quoted, and it may be a password.
         static NOISE: LazyLock<Result<Regex, regex::Error>> =
             LazyLock::new(|| Regex::new(r#"(invalid type: [a-z ]+) ["`].*["`](, expected)| at line \d+ column \d+$"#));
@@ -26,6 +26,14 @@ impl ConfigError {
             message = "a merge key (<<) works only directly inside a group; write the fields out here".into();
         } else if message.contains("cannot start any token") || message.contains("tab character") {
             message.push_str("; indent with spaces, not tabs, and quote a value that starts with @, % or `");
+        }
+        // Text pasted from a page or typed with an input method can have look-alikes of YAML's punctuation.
+        let has_look_alike = |line: &str| {
+            let key = line.split(": ").next().unwrap_or(line);
+            !key.trim_start().starts_with('#') && key.contains(['\u{a0}', '\u{3000}', '：'])
+        };
+        if let Some(line) = text.lines().position(has_look_alike) {
+            message += &format!("; line {} has a no-break or full-width space or colon, so type it again", line + 1);
         }
         Self::new(path, error.location().map(|location| location.line()), message)
     }

@@ -93,7 +93,7 @@ impl Config {
 
     /// Checks `text`, which was read from `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
-        let file: raw::File = serde_yaml::from_str(text).map_err(|error| ConfigError::from_yaml(path, &error))?;
+        let file: raw::File = serde_yaml::from_str(text).map_err(|error| ConfigError::from_yaml(path, text, &error))?;
         Self::resolve(file, path.parent().unwrap_or(Path::new(""))).map_err(|problem| problem.locate(path, text))
     }
 

@@ -9,6 +9,7 @@ mod origin;
 mod production;
 mod promises;
 mod reader;
+mod sale;
 mod starter;
 mod store;
 mod support;

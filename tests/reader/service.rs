@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use keepwarm::daemon::config::Config;
+use keepwarm::{bloom::Header, daemon::config::Config};
 
 use super::*;
 use crate::support::{Cluster, Database, Project, Redis, Service, throughout, wait_until};
@@ -142,6 +142,21 @@ fn one_of_three_replicas_builds_the_filter_and_builds_it_again_when_it_is_evicte
         assert!(cluster.call::<i64>(&["TTL", FILTER]) > 3600);
         cluster.call::<()>(&["DEL", FILTER]);
     }
+}
+
+#[test]
+fn a_reconnection_rebuilds_a_filter_that_may_have_lost_adds() {
+    let (redis, database) = (Redis::start(), with_items(Database::sqlite(), 100));
+    let project = filtered(&redis.config(), &database, "schedule: '0 0 29 2 *'");
+    let service = project.run();
+    wait_for_rebuilds(&service, 1);
+    let header = Header::decode(&redis.call::<Vec<u8>>(&["GET", FILTER])).unwrap();
+    let older = Header { built_at: header.built_at - 61_000, ..header };
+    redis::cmd("SETRANGE").arg((FILTER, 0, older.encode())).exec(&mut redis.connect()).unwrap();
+    database.execute("INSERT INTO items VALUES (777, 'its add was lost')");
+    throughout(Duration::from_millis(700), || assert_eq!(refused(&redis, [777]), 1));
+    redis.call::<()>(&["CLIENT", "KILL", "TYPE", "normal"]);
+    wait_until("the id to pass", || refused(&redis, [777]) == 0);
 }
 
 #[test]

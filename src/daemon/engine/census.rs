@@ -34,6 +34,7 @@ pub(super) struct Census {
     pub failures: Vec<Failure>,
     pub out_of_memory_at: Millis,
     pub evicting: bool,
+    pub trickle: pressure::Trickle,
     /// Some ids that are known to exist.
     pub witnesses: Vec<u32>,
     /// Rows to look at out of turn.

@@ -45,3 +45,21 @@ impl Evictions {
         }
     }
 }
+
+/// The lost keys that come back at once even under pressure. An app's delete looks just like an
+/// eviction, and must not wait because Redis is full.
+#[derive(Default)]
+pub(super) struct Trickle {
+    spent_until: Millis,
+}
+
+impl Trickle {
+    /// Twenty keys a second, with a second of burst.
+    pub fn admits(&mut self, now: Millis) -> bool {
+        let next = self.spent_until.max(now - 1000) + 50;
+        if next <= now {
+            self.spent_until = next;
+        }
+        next <= now
+    }
+}

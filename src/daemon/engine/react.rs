@@ -73,7 +73,7 @@ impl Engine {
                 self.table.wait(index, status.due_at);
             }
             // Putting an evicted key straight back would only evict another.
-            _ if vanished && self.census.evicting => {
+            _ if vanished && self.census.evicting && !self.census.trickle.admits(now) => {
                 row.held_back = true;
                 let wait = backoff(row.losses.into(), 1000, 15_000, random);
                 self.table.wait(index, now + wait);

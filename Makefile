@@ -1,5 +1,8 @@
 .PHONY: demo test lint bench stampede chaos test-servers test-nacos test-deploy screenshot
 
+# Most tests wait on servers, so more can run than there are cores.
+export RUST_TEST_THREADS ?= 4
+
 # A private Redis, a sample shop and a live view.
 demo:
 	@scripts/setup.sh demo

@@ -153,7 +153,7 @@ fn judge(id: usize, cached: Option<String>, floor: i64, history: &History, at: i
         return (at - history.deleted_at > REFILL).then(|| (check, "is missing".into()));
     };
     let expired_for = stamp(&cached, "expire_at").map_or(0, |expiry| at - expiry);
-    let Some(found) = version(Some(cached)) else { return Some((Check::Newest, "holds a null marker".into())) };
+    let Some(found) = version(Some(cached)) else { return Some((Check::Newest, "holds no item".into())) };
     let outdated_for = history.replaced.get(found as usize - 1).map_or(0, |replaced| at - replaced);
     if found < floor {
         Some((Check::Newest, format!("went back to version {found} after the app's write of {floor}")))

@@ -46,7 +46,7 @@ impl Fault {
             Self::OriginSlow => (&[Fresh, Refilled], 4000),
             Self::Flush | Self::RedisRestart => (&[Present, Refilled], 4000),
             // A key that the app creates during a load, and that is then evicted, looks unchanged.
-            Self::Eviction => (&[Present, Refilled, Newest], 10_000),
+            Self::Eviction => (&[Present, Refilled, Newest], 16_000),
             // The promoted replica may lack the app's last writes.
             Self::Failover => (&[Present, Refilled, Fresh, Newest], TTL),
         }

@@ -88,6 +88,16 @@ impl Verdict {
         self.seen.reads > 0 && self.seen.writes > 0 && self.burst <= BURST && !self.rulings.contains(&Ruling::Violation)
     }
 
+    /// The percentage of the run in which a finding would have been a violation.
+    fn in_force(&self, check: Check) -> usize {
+        let moments = (self.seen.from..=self.seen.until).step_by(100);
+        let counts = |&at: &i64| {
+            let finding = Finding { check, at, what: String::new() };
+            rule(&finding, &self.episodes, stalled_between(at - TTL, at)) == Ruling::Violation
+        };
+        100 * moments.clone().filter(counts).count() / moments.count()
+    }
+
     fn findings(&self, check: Check, ruling: Ruling) -> impl Iterator<Item = &Finding> {
         let all = self.seen.findings.iter().zip(&self.rulings);
         all.filter(move |(finding, ruled)| finding.check == check && **ruled == ruling).map(|(finding, _)| finding)
@@ -103,14 +113,14 @@ impl fmt::Display for Verdict {
         writeln!(out, "  {} origin requests, largest burst {:.1} (limit {BURST})", self.requests, self.burst)?;
         writeln!(out, "  check      in force  excused  starved  violations")?;
         for check in CHECKS {
-            let excusing = self.episodes.iter().filter(|episode| episode.excused.contains(&check));
-            let share = 100 - 100 * excusing.map(|episode| episode.until - episode.from).sum::<i64>() / (until - from);
+            let share = self.in_force(check);
             let [excused, starved, violations] = [Ruling::Excused, Ruling::Starved, Ruling::Violation]
                 .map(|ruling| self.findings(check, ruling).count());
             writeln!(out, "  {:10} {share:7}% {excused:8} {starved:8} {violations:11}", format!("{check:?}"))?;
         }
-        for finding in CHECKS.iter().flat_map(|&check| self.findings(check, Ruling::Violation).take(5)) {
-            write!(out, "  {:?} at {} ms: {}", finding.check, finding.at - from, finding.what)?;
+        let examples = |ruling| CHECKS.map(|check| self.findings(check, ruling).take(4).map(move |it| (ruling, it)));
+        for (ruling, finding) in [Ruling::Violation, Ruling::Starved].into_iter().flat_map(examples).flatten() {
+            write!(out, "  {ruling:?}: {:?} at {} ms: {}", finding.check, finding.at - from, finding.what)?;
             match self.episodes.iter().rfind(|episode| episode.from <= finding.at) {
                 Some(last) => writeln!(out, ", {} ms after {} began", finding.at - last.from, last.name)?,
                 None => writeln!(out, ", before any fault")?,

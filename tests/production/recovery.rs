@@ -110,10 +110,10 @@ fn connections_cut_during_a_load_are_replaced() {
 
 #[test]
 fn a_redis_that_is_loading_its_data_is_waited_for() {
-    let slow_load = ["--key-load-delay", "60000", "--loading-process-events-interval-bytes", "1024"];
-    let mut site = Site::start(Redis::start_with(&[&slow_load[..], &["--rdbcompression", "no"]].concat()));
+    let mut site = Site::start(Redis::start_with(&["--key-load-delay", "60000", "--rdbcompression", "no"]));
+    // While it loads, Redis answers its clients once for each 2 MB that it has read.
     for key in keys_of("ballast", 20) {
-        site.redis.call::<()>(&["SET", &key, &"x".repeat(2000)]);
+        site.redis.call::<()>(&["SETRANGE", &key, "2200000", "x"]);
     }
     site.redis.call::<()>(&["SAVE"]);
 

@@ -45,9 +45,11 @@ fn a_holder_frozen_past_its_lease_neither_writes_nor_frees_its_successors_lock()
 fn a_lease_that_ran_out_is_lost_even_if_nobody_took_the_lock() {
     let (redis, shop) = (Redis::start(), Shop::with_items(1));
     let project = shop.config(&redis.config()).group("item", [1], "lease: 1s, confirm_after: 5m").project();
+    // Locks share a Redis key, and a neighbour's longer lease keeps that alive.
+    let neighbour = shop.config(&redis.config()).group("item", [2], "lease: 3m, confirm_after: 1m").project();
     shop.hold();
-    let frozen = project.run();
-    shop.wait_for_a_held_load();
+    let (_neighbour, frozen) = (neighbour.run(), project.run());
+    wait_until("both loads to begin", || shop.held() == 2);
     frozen.process.signal("STOP");
 
     shop.set_version(2);

@@ -184,7 +184,7 @@ fn merge(into: &mut Value, fields: &str) {
 
 /// The version in a cached item, plain or in an envelope.
 pub fn version(cached: Option<String>) -> Option<i64> {
-    let value: Value = serde_json::from_str(&cached?).unwrap();
+    let value: Value = serde_json::from_str(&cached?).ok()?;
     value.get("data").unwrap_or(&value)["version"].as_i64()
 }
 

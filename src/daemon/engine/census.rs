@@ -113,8 +113,9 @@ impl Engine {
         }
         drop(listing);
 
-        census.evicting = self.shared.evictions.explain(now, table.rows.len(), lost[0], lost[1]);
-        snapshot.memory_pressure = census.evicting || now < census.out_of_memory_at + pressure::MEMORY;
+        let evicted = self.shared.evictions.explain(now, table.rows.len(), lost[0], lost[1]);
+        census.evicting = evicted && self.shared.evictions.go_on(now);
+        snapshot.memory_pressure = evicted || now < census.out_of_memory_at + pressure::MEMORY;
         snapshot.soonest_expiry = (soonest < NEVER).then_some(soonest);
         snapshot.failures.clone_from(&census.failures);
         (census.outdated, census.taken_at) = (false, now);

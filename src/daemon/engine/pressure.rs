@@ -9,6 +9,8 @@ use crate::{model::Millis, store::Store};
 
 /// How long an eviction, or a refused write, counts as a sign of pressure.
 pub(super) const MEMORY: Millis = 20_000;
+/// How long after an eviction a key that is found missing may have been its victim.
+const RECENT: Millis = 5000;
 
 #[derive(Debug, Default)]
 pub struct Evictions {
@@ -33,6 +35,11 @@ impl Evictions {
             // Each refusal is an entry in the server's ACL log.
             tokio::time::sleep(Duration::from_secs(if self.hidden.load(Relaxed) { 300 } else { 1 })).await;
         }
+    }
+
+    /// Whether Redis may be evicting now. Keys that are flushed once it has stopped need not wait.
+    pub(super) fn go_on(&self, now: Millis) -> bool {
+        self.hidden.load(Relaxed) || now < self.last_seen.load(Relaxed) + RECENT
     }
 
     /// Whether the keys that keep vanishing from a group are being evicted. Many a Redis evicts
@@ -61,5 +68,17 @@ impl Trickle {
             self.spent_until = next;
         }
         next <= now
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pressure_is_reported_for_longer_than_it_holds_keys_back() {
+        let evictions = Evictions { last_seen: 100_000.into(), hidden: false.into() };
+        let at = |now| (evictions.explain(now, 100, 10, 0), evictions.go_on(now));
+        assert_eq!([101_000, 110_000, 130_000].map(at), [(true, true), (true, false), (false, false)]);
     }
 }

@@ -38,8 +38,7 @@ impl Store {
 
     /// Spends one request of the budget of the origin at `address`, or says how long to wait.
     ///
-    /// The burst is half a second's worth. A flush of Redis grants a second one, and the two
-    /// together are still within one second's.
+    /// The burst is half a second's worth. It has to be saved up, so losing the budget grants none.
     pub async fn spend(&self, address: &str, per_second: f64) -> Result<Option<Duration>, StoreError> {
         let cost = 1000.0 / per_second;
         let mut call = scripts::BUDGET.call(1);

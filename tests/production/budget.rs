@@ -15,8 +15,11 @@ fn after_a_flush_three_replicas_and_warm_stay_within_one_budget() {
     let replicas = [project.run(), project.run(), project.run()];
     wait_until("the budget to be spent", || shop.requests().len() >= 30);
 
-    // The flush takes the budget's own key with it, and that must not grant a new burst.
-    redis.call::<()>(&["FLUSHALL"]);
+    // Each flush takes the budget's own key with it, and that must not grant a new burst.
+    for more in 1..=4 {
+        redis.call::<()>(&["FLUSHALL"]);
+        wait_until("more requests", || shop.requests().len() >= 30 + 12 * more);
+    }
     project.keepwarm(&["warm"]).expect(0);
     replicas.iter().for_each(|replica| replica.wait_for_keys("fresh", 400));
 

@@ -38,10 +38,15 @@ pub enum Foreign {
 }
 
 /// The bytes to store for `data`, or for an id that does not exist. `None` means no key at all.
-pub fn encode(spec: &GroupSpec, data: Option<Vec<u8>>, loaded_at: Millis, expire_at: Millis) -> Option<Vec<u8>> {
+pub fn encode(
+    spec: &GroupSpec,
+    data: Option<impl AsRef<[u8]> + Into<Vec<u8>>>,
+    loaded_at: Millis,
+    expire_at: Millis,
+) -> Option<Vec<u8>> {
     match (&spec.format, data) {
         (Format::Envelope, data) => {
-            let data = data.as_deref().unwrap_or(b"null");
+            let data = data.as_ref().map_or(&b"null"[..], AsRef::as_ref);
             let (mut expire, mut loaded) = (itoa::Buffer::new(), itoa::Buffer::new());
             let parts: [&[u8]; 7] = [
                 b"{\"expire_at\":",
@@ -55,11 +60,11 @@ pub fn encode(spec: &GroupSpec, data: Option<Vec<u8>>, loaded_at: Millis, expire
             Some(parts.concat())
         }
         (_, None) => spec.null_value.clone(),
-        (Format::Plain { .. }, data) => data,
+        (Format::Plain { .. }, data) => data.map(Into::into),
         (Format::Custom(envelope), Some(data)) => {
             let name = |name: &str| serde_json::Value::from(name).to_string();
             let mut out = format!("{{{}:", name(&envelope.data_field)).into_bytes();
-            out.extend_from_slice(&data);
+            out.extend_from_slice(data.as_ref());
             out.extend_from_slice(format!(",{}:", name(&envelope.expiry_field)).as_bytes());
             let instant = chrono::DateTime::from_timestamp_millis(expire_at).unwrap_or_default();
             write_time(instant, envelope.time, envelope.zone, &mut out);

@@ -28,14 +28,20 @@ impl Refresher {
 
         let load = Load { ended: self.store.now(), ..*load };
         let (mut writes, mut places) = (Vec::with_capacity(answers.len()), Vec::with_capacity(answers.len()));
+        let (mut lane, mut random) = (None, 0.0);
         for (claim, data) in answers {
+            // On a Cluster a request serves one slot, so a few keys of a slot stay due together.
+            let here = self.store.is_cluster().then(|| (self.store.lane(claim.key), claim.index / 64));
+            if here.is_none() || here != lane {
+                (lane, random) = (here, fastrand::f64());
+            }
             let seen = match claim.content {
                 None => continue,
                 Some(Content::Bytes(bytes)) => Some(bytes),
                 Some(Content::Absent | Content::OtherType(_)) => None,
             };
             let ours = claim.ours.as_ref();
-            let Some(plan) = policy::plan(&self.spec, data, (seen.as_deref(), ours), &load, fastrand::f64()) else {
+            let Some(plan) = policy::plan(&self.spec, data, (seen.as_deref(), ours), &load, random) else {
                 reports[claim.index].outcome = Outcome::Failed("the load took longer than ttl + max_stale".into());
                 continue;
             };
@@ -71,7 +77,7 @@ impl Refresher {
         let mut unknown = Vec::new();
         for (claim, data) in answers {
             if let (None, Some(record)) = (&claim.content, claim.ours) {
-                match format::encode(&self.spec, data.clone(), record.loaded_at, record.fresh_until) {
+                match format::encode(&self.spec, data.as_deref(), record.loaded_at, record.fresh_until) {
                     Some(bytes) if digest(Some(&bytes)) == record.digest => claim.content = Some(Content::Bytes(bytes)),
                     _ => unknown.push((claim, record.digest)),
                 }

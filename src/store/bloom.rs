@@ -86,7 +86,7 @@ impl Store {
             // A piece that is lost or sent twice shows in the length.
             let mut pipeline = Pipeline::new();
             pipeline.cmd("APPEND").arg(&name).arg(piece).cmd("PEXPIRE").arg(&name).arg(DRAFT_LIFE);
-            session.run(slot, &pipeline).await?;
+            session.run(slot, || pipeline.clone()).await?;
             length += piece.len();
         }
         let mut swap = scripts::BLOOM_SWAP.call(2);

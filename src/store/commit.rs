@@ -93,11 +93,13 @@ fn patch<'a>(old: &[u8], new: &'a [u8]) -> Option<Action<'a>> {
     }
     let edge = LONGEST_PATCH.min(new.len());
     let tail = new.len() - edge;
-    match (old[..edge] == new[..edge], old[edge..] == new[edge..]) {
-        (true, true) => Some(Action::Renew(0, &[])),
-        (false, true) => Some(Action::Renew(0, &new[..edge])),
-        _ => (old[..tail] == new[..tail]).then(|| Action::Renew(tail, &new[tail..])),
-    }
+    let window =
+        if old[edge..] == new[edge..] { 0..edge } else { (old[..tail] == new[..tail]).then_some(tail..new.len())? };
+    let differs = |at: &usize| old[*at] != new[*at];
+    Some(match window.clone().find(differs).zip(window.rev().find(differs)) {
+        Some((first, last)) => Action::Renew(first, &new[first..=last]),
+        None => Action::Renew(0, &[]),
+    })
 }
 
 fn expiry_text(instant: Millis, buffer: &mut itoa::Buffer) -> &str {
@@ -122,8 +124,10 @@ impl Lease {
                 writes.iter().for_each(|write| write.encode(&mut plan, &mut values));
             }
             // A round samples twelve records, so tidying can outpace any rate of new ones.
-            let rounds = (count + fastrand::usize(..8)) / 8;
-            pipeline.add_command(scripts::COMMIT.call(count + hashes.len() + 1));
+            let fills = part.items.iter().filter(|write| write.plan.record.unconfirmed).count();
+            let rounds = (fills * 8 + count + fastrand::usize(..64)) / 64;
+            let bytes = plan.len() + values.iter().map(|value| value.len()).sum::<usize>();
+            pipeline.add_command(scripts::COMMIT.call_of_size(count + hashes.len() + 1, bytes));
             part.items.iter().for_each(|write| _ = pipeline.arg(&write.key.name));
             pipeline.arg(hashes).arg(store.locks_key(&spec.key, part.lane));
             pipeline.arg(store.now()).arg(&self.token).arg(u8::from(part.last)).arg(policy::record_life(&spec.timing));
@@ -193,7 +197,7 @@ impl Store {
             |part, _, pipeline| {
                 for (home, notes) in part.homes() {
                     pipeline.add_command(scripts::NOTE.call(1)).arg(self.records_key(&spec.key, home));
-                    pipeline.arg(policy::record_life(&spec.timing));
+                    pipeline.arg(self.now()).arg(policy::record_life(&spec.timing));
                     for note in notes {
                         pipeline.arg(&note.key.name).arg(bytes(note.from.as_ref())).arg(bytes(Some(&note.to)));
                     }

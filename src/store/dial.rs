@@ -35,12 +35,13 @@ impl Connection {
     }
 
     /// Sends `pipeline` to the primary that has `slot`.
-    pub async fn pipeline(&self, slot: u16, pipeline: &Pipeline) -> RedisResult<Vec<Value>> {
+    pub async fn pipeline(&self, slot: u16, pipeline: Pipeline) -> RedisResult<Vec<Value>> {
+        let count = pipeline.len();
         let replies = match self.clone() {
-            Self::Node(mut node) => node.req_packed_commands(pipeline, 0, pipeline.len()).await,
+            Self::Node(mut node) => node.req_packed_commands(&pipeline, 0, count).await,
             Self::Cluster(mut cluster) => {
                 let route = SingleNodeRoutingInfo::SpecificNode(Route::new(slot, SlotAddr::Master));
-                cluster.route_pipeline(pipeline.clone(), 0, pipeline.len(), route).await
+                cluster.route_pipeline(pipeline, 0, count, route).await
             }
         };
         replies?.into_iter().map(Value::extract_error).collect()

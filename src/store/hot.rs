@@ -40,6 +40,6 @@ impl Store {
         // Another type of key is somebody's data, which must get no TTL and not be overwritten.
         self.query::<u64>(redis::cmd("ZCARD").arg(set)).await?;
         pipeline.cmd("PEXPIRE").arg(set).arg(LIFE);
-        self.link.session().await?.run(slot_of(set), &pipeline).await.map(drop)
+        self.link.session().await?.run(slot_of(set), || pipeline.clone()).await.map(drop)
     }
 }

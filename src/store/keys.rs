@@ -90,7 +90,7 @@ impl Store {
     /// The tag comes first, since the template may have braces of its own.
     fn private_key(&self, kind: &str, template: &KeyTemplate, home: u16) -> String {
         let tag = if self.is_cluster() { tag(home) } else { home.into() };
-        format!("keepwarm:{kind}:{{{tag}}}:{}", template.as_str())
+        ["keepwarm:", kind, ":{", itoa::Buffer::new().format(tag), "}:", template.as_str()].concat()
     }
 
     /// Cuts `items` into requests by lane and by `weight`, and gives an answer for each item.
@@ -127,9 +127,12 @@ impl Store {
                     });
                     let (taken, left) = rest.split_at(fits.unwrap_or(rest.len()).max(1));
                     let part = Part { items: taken.iter().map(|&i| &items[i]).collect(), lane, last: left.is_empty() };
-                    let mut pipeline = Pipeline::new();
-                    ask(&part, session, &mut pipeline);
-                    match session.run(lane, &pipeline).await.and_then(|replies| read(&part, replies)) {
+                    let pipeline = || {
+                        let mut pipeline = Pipeline::with_capacity(2);
+                        ask(&part, session, &mut pipeline);
+                        pipeline
+                    };
+                    match session.run(lane, pipeline).await.and_then(|replies| read(&part, replies)) {
                         Ok(read) if read.len() == taken.len() => answers.extend(read.into_iter().map(Ok)),
                         failed => {
                             let error = failed.err().unwrap_or_else(StoreError::unexpected_reply);

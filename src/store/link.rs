@@ -104,15 +104,15 @@ impl Link {
 }
 
 impl Session {
-    /// Runs `pipeline`, which must be safe to run twice, on the primary that has `slot`.
-    pub async fn run(&self, slot: u16, pipeline: &Pipeline) -> Result<Vec<Value>, StoreError> {
-        let replies = match self.connection.pipeline(slot, pipeline).await.map_err(StoreError::from) {
+    /// Runs the pipeline that `ask` makes, which must be safe to run twice, on the primary that has `slot`.
+    pub async fn run(&self, slot: u16, ask: impl Fn() -> Pipeline) -> Result<Vec<Value>, StoreError> {
+        let replies = match self.connection.pipeline(slot, ask()).await.map_err(StoreError::from) {
             Err(error) if error.is_missing_script() => {
                 let mut again = Pipeline::new();
-                for command in pipeline.cmd_iter() {
+                for command in ask().cmd_iter() {
                     again.add_command(scripts::with_source(command));
                 }
-                self.connection.pipeline(slot, &again).await.map_err(Into::into)
+                self.connection.pipeline(slot, again).await.map_err(Into::into)
             }
             replies => replies,
         };
@@ -203,7 +203,7 @@ async fn on_any_node(connection: &Connection, command: impl Fn(u16) -> Cmd) -> R
         let mut pipeline = Pipeline::new();
         pipeline.add_command(command(slot));
         asks.push(Box::pin(async move {
-            match connection.pipeline(slot, &pipeline).await.map_err(StoreError::from) {
+            match connection.pipeline(slot, pipeline).await.map_err(StoreError::from) {
                 Err(error) if error.is_refusal() => Ok(None),
                 replies => replies.map(|mut replies| replies.pop()),
             }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fmt::Write as _,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -70,10 +69,13 @@ fn hash(key: &Key<'_>) -> [u8; 8] {
 
 /// Digits that sort as [`IdSet`](crate::model::IdSet) does. Lua compares text by the server's
 /// locale, and every locale agrees on digits.
-fn sortable(id: &str) -> String {
-    let mut digits = format!("{:010}", id.len());
-    id.bytes().take(64).for_each(|byte| _ = write!(digits, "{byte:03}"));
-    digits
+fn sortable(id: &str) -> Vec<u8> {
+    let bytes = [u8::try_from(id.len()).unwrap_or(u8::MAX)].into_iter().chain(id.bytes().take(if id.len() < 255 {
+        64
+    } else {
+        0
+    }));
+    bytes.flat_map(|byte| [byte / 100, byte / 10 % 10, byte % 10]).map(|digit| b'0' + digit).collect()
 }
 
 impl Lease {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use redis::{FromRedisValue, Pipeline, Value};
+use redis::{Cmd, FromRedisValue, Pipeline, Value};
 
 use super::{Key, PerKey, Store, StoreError, keys::Part, link};
 use crate::model::{Content, Expiry, KeyTemplate, NEVER, Observed, Record};
@@ -132,15 +132,22 @@ impl Store {
 
     pub(super) fn ask_records(&self, template: &KeyTemplate, part: &Part<'_, &Key<'_>>, pipeline: &mut Pipeline) {
         for (home, keys) in part.homes() {
-            pipeline.cmd("HMGET").arg(self.records_key(template, home));
+            pipeline.add_command(for_keys("HMGET", keys.len())).arg(self.records_key(template, home));
             keys.iter().for_each(|key| _ = pipeline.arg(&key.name));
         }
     }
 }
 
 fn ask_all<'k>(command: &str, part: &Part<'_, impl AsRef<Key<'k>>>, pipeline: &mut Pipeline) {
-    pipeline.cmd(command);
+    pipeline.add_command(for_keys(command, part.items.len()));
     part.items.iter().for_each(|key| _ = pipeline.arg(&(*key).as_ref().name));
+}
+
+/// A command with room for this many keys.
+fn for_keys(name: &str, keys: usize) -> Cmd {
+    let mut command = Cmd::with_capacity(keys + 2, 32 * keys + 64);
+    command.arg(name);
+    command
 }
 
 fn array(replies: &mut Replies) -> Result<Vec<Value>, StoreError> {

@@ -12,8 +12,13 @@ pub(super) struct Script {
 impl Script {
     /// The start of a call: its `keys` keys and its arguments are to follow.
     pub fn call(&self, keys: usize) -> Cmd {
-        let mut command = redis::cmd("EVALSHA");
-        command.arg(&self.hash).arg(keys);
+        self.call_of_size(keys, 0)
+    }
+
+    /// The same, with room for `bytes` of arguments.
+    pub fn call_of_size(&self, keys: usize, bytes: usize) -> Cmd {
+        let mut command = Cmd::with_capacity(3 * keys + 12, bytes + 64 * keys + 256);
+        command.arg("EVALSHA").arg(&self.hash).arg(keys);
         command
     }
 }
@@ -33,7 +38,7 @@ scripts! {
     RENEW = "clock" "renew";
     COMMIT = "clock" "expiry" "commit";
     EXTEND = "clock" "expiry" "extend";
-    NOTE = "note";
+    NOTE = "clock" "note";
     APP_LOCK = "app_lock";
     BUDGET = "clock" "budget";
     BLOOM = "bloom";

@@ -54,7 +54,7 @@ impl Pair {
     pub fn planned(&self, spec: &GroupSpec, now: Millis) -> Option<Vec<u8>> {
         match self.loaded.as_ref()? {
             Loaded::Found(data) => format::encode(spec, Some(data.clone()), now, now + spec.timing.ttl),
-            Loaded::NotFound => format::encode(spec, None, now, now + spec.timing.null_ttl),
+            Loaded::NotFound => format::encode(spec, None::<Vec<u8>>, now, now + spec.timing.null_ttl),
             Loaded::Failed(_) => None,
         }
     }

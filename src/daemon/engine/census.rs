@@ -44,8 +44,10 @@ pub(super) struct Census {
 impl Engine {
     pub(super) fn next_census_at(&self) -> Millis {
         let census = &self.census;
-        // A pass costs a few nanoseconds a key, so this keeps it under a hundredth of a core.
-        let spacing = (self.table.rows.len() as Millis / 1000).max(20);
+        // A pass costs some nanoseconds a key, so this keeps it to about a hundredth of a core.
+        // A run to completion needs one only for its progress bar.
+        let keys_per_ms = if self.goal == Goal::Completion { 250 } else { 1000 };
+        let spacing = (self.table.rows.len() as Millis / keys_per_ms).max(20);
         let wanted = if census.outdated || self.table.any_ready() { 0 } else { census.next_change };
         wanted.clamp(census.taken_at + spacing, census.taken_at + (5 * spacing).max(2000))
     }

@@ -9,9 +9,9 @@ end
 
 local now = math.floor(clock())
 
--- Makes `key` live for at least `span`.
+-- Makes `key` live for at least `span`. The spare tenth saves the next calls a command.
 local function outlive(key, span)
-  if call('PTTL', key) < tonumber(span) then call('PEXPIRE', key, span) end
+  if call('PTTL', key) < tonumber(span) then call('PEXPIRE', key, math.ceil(span * 1.1)) end
 end
 
 -- The entry of the lock `token`, if its lease still runs. An entry starts with its deadline.

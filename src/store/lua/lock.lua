@@ -32,6 +32,6 @@ end
 
 if #wanted > 0 then
   call('HSET', locks, token, struct.pack('>I6ss', now + lease, low, high) .. wanted)
-  outlive(locks, lease)
+  if #entries == 0 then call('PEXPIRE', locks, lease) else outlive(locks, lease) end
 end
 return busy

@@ -39,7 +39,7 @@ impl Screen {
     pub async fn new(board: &Board) -> anyhow::Result<Self> {
         let (spec, now) = (group(board)?.config.spec.clone(), board.store.now());
         let row = format!(r#"{{"id":{UNLISTED},"name":"Egg timer","price":3.25}}"#);
-        let value = format::encode(&spec, Some(row.into()), now, now + spec.timing.ttl);
+        let value = format::encode(&spec, Some(row), now, now + spec.timing.ttl);
         board
             .store
             .query::<()>(redis::cmd("SET").arg(spec.key.key(UNLISTED)).arg(value).arg("PX").arg(spec.timing.ttl))

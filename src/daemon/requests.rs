@@ -20,7 +20,7 @@ use crate::{
     store::{EntryId, Request, Store, StoreError},
 };
 
-const POLL: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(100);
 const TRIM_EVERY: Duration = Duration::from_secs(1);
 /// Each refusal is an entry in the server's ACL log.
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);

@@ -2,7 +2,7 @@
 
 use super::{Demand, Job, Outcome, Refresher, Report, Sighting};
 use crate::{
-    model::{Content, Expiry, Held, Record, State},
+    model::{Content, Expiry, Held, Observed, Record, State},
     policy,
     store::{Key, Lease},
 };
@@ -39,7 +39,7 @@ impl Refresher {
         let demanded = |index: usize, ours: Option<Record>| {
             ours.map_or(0, |record| record.loaded_at) < demand.loaded_since.max(jobs[index].loaded_since)
         };
-        let (mut claims, mut unread) = (Vec::with_capacity(keys.len()), Vec::new());
+        let (mut claims, mut unread, mut unrecorded) = (Vec::with_capacity(keys.len()), Vec::new(), Vec::new());
         for (index, lock) in locks.into_iter().enumerate() {
             match lock {
                 Err(error) => reports[index] = error.into(),
@@ -61,7 +61,27 @@ impl Refresher {
                         unread.push(index);
                     }
                 }
+                Ok(Some(None)) if keys.len() > 1 => unrecorded.push(index),
                 Ok(Some(_)) => unread.push(index),
+            }
+        }
+
+        // In a cold fill there is nothing to read, and one command shows that.
+        let unrecorded_keys: Vec<&Key<'_>> = unrecorded.iter().map(|&index| &keys[index]).collect();
+        for (index, absent) in unrecorded.into_iter().zip(self.store.all_are(&unrecorded_keys, false).await) {
+            if absent == Ok(true) {
+                let seen = Observed { content: Content::Absent, expiry: Expiry::exactly(0), record: None };
+                reports[index].status = Some(policy::assess(&self.spec, &seen, &moment, 0.0).status);
+                claims.push(Claim {
+                    index,
+                    key: &keys[index],
+                    content: Some(seen.content),
+                    expiry: seen.expiry,
+                    ours: None,
+                    found: false,
+                });
+            } else {
+                unread.push(index);
             }
         }
 

@@ -14,7 +14,7 @@ const SLOTS: usize = 16_384;
 /// command to serve many keys, and enough that none is slow to free.
 const BUCKETS: u64 = 16;
 /// What one request may weigh, in bytes of values. It bounds how long Redis is held.
-const REQUEST_WEIGHT: usize = 400_000;
+const REQUEST_WEIGHT: usize = 200_000;
 
 /// A Redis key of a group.
 #[derive(Clone, Debug)]

@@ -107,15 +107,24 @@ impl Store {
         }
     }
 
-    /// Whether each key exists. It costs one command for many keys, as long as all of them do.
+    /// For each key, whether it and all the others of its request are as `present` says. That
+    /// costs one command for many keys.
+    pub async fn all_are<'k, K: AsRef<Key<'k>>>(&self, keys: &[K], present: bool) -> PerKey<bool> {
+        let alike = self.for_each_part(
+            keys,
+            |_| KEY_WEIGHT / 4,
+            |part, _, pipeline| ask_all("EXISTS", part, pipeline),
+            |part, replies| {
+                let expected = if present { part.items.len() as i64 } else { 0 };
+                Ok(vec![replies == [Value::Int(expected)]; part.items.len()])
+            },
+        );
+        alike.await
+    }
+
+    /// Whether each key exists. It is cheap as long as all of them do.
     pub async fn exist(&self, keys: &[Key<'_>]) -> PerKey<bool> {
-        let ask = |part: &Part<'_, Key<'_>>, _: &link::Session, pipeline: &mut Pipeline| {
-            ask_all("EXISTS", part, pipeline);
-        };
-        let all_there = |part: &Part<'_, Key<'_>>, replies: Vec<Value>| {
-            Ok(vec![replies == [Value::Int(part.items.len() as i64)]; part.items.len()])
-        };
-        let mut there = self.for_each_part(keys, |_| KEY_WEIGHT / 2, ask, all_there).await;
+        let mut there = self.all_are(keys, true).await;
         let doubtful: Vec<usize> = (0..keys.len()).filter(|&i| there[i] == Ok(false)).collect();
         let doubtful_keys: Vec<&Key<'_>> = doubtful.iter().map(|&i| &keys[i]).collect();
         let each = self.for_each_part(

@@ -73,6 +73,19 @@ async fn every_kind_of_change_during_a_load_wins_and_spares_the_rest_of_the_batc
 }
 
 #[tokio::test]
+async fn a_key_that_appears_during_a_fill_is_kept_whatever_its_type() {
+    let redis = Redis::start();
+    let refresher = refresher(&redis, Format::Envelope, 60_000);
+    let meanwhile = || {
+        redis.call::<()>(&["SET", "p:1", "theirs"]);
+        redis.call::<()>(&["HSET", "p:2", "a", "b"]);
+    };
+    let outcomes = refresh(&refresher, &["1", "2", "3"], false, Origin(1, meanwhile)).await;
+    assert_eq!(outcomes, [Outcome::Changed, Outcome::Changed, Outcome::Written]);
+    assert_eq!((redis.get("p:1").unwrap(), redis.call::<String>(&["TYPE", "p:2"])), ("theirs".into(), "hash".into()));
+}
+
+#[tokio::test]
 async fn a_key_wrongly_taken_for_untouched_is_not_written() {
     let redis = Redis::start();
     for (format, version) in FORMATS.into_iter().zip([1, 2]) {

@@ -14,13 +14,15 @@ use std::{
 use crate::model::Millis;
 
 /// The nanoseconds of Redis's time that the sweeps may take in each millisecond.
-const SHARE: i64 = 25_000;
+const SHARE: i64 = 26_000;
 /// How much of that the quick sweep may take.
-const QUICK_SHARE: i64 = 22_500;
+const QUICK_SHARE: i64 = 24_000;
 /// Estimates of Redis's time, in nanoseconds.
-const EXISTS_COST: i64 = 370;
-const READ_COST: i64 = 2200;
+const EXISTS_COST: i64 = 450;
+const READ_COST: i64 = 2800;
 const LANE_COST: i64 = 6000;
+/// Past this many keys, a look-up misses the processor's cache and costs twice as much.
+const CACHED_KEYS: i64 = 50_000;
 const GROUP_COST: i64 = 60_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +73,7 @@ impl Sweeps {
 
     pub fn resize(&mut self, keys: usize, lanes: usize, value_size: usize) {
         let (keys, lanes) = (keys as i64, lanes as i64);
-        let quick = GROUP_COST + lanes * LANE_COST + keys * EXISTS_COST;
+        let quick = GROUP_COST + lanes * LANE_COST + (keys + (keys - CACHED_KEYS).max(0)) * EXISTS_COST;
         self.set_costs([quick, 2 * (GROUP_COST + lanes * LANE_COST) + keys * (READ_COST + value_size as i64)]);
     }
 
@@ -125,7 +127,7 @@ mod tests {
         groups[0].resize(10_000, 1, 500);
         assert!(pace.round(Sweep::Quick) < 200);
         groups[1].resize(40_000, 1, 500);
-        assert!((700..900).contains(&pace.round(Sweep::Quick)));
+        assert!((900..1000).contains(&pace.round(Sweep::Quick)));
         drop(groups);
         assert_eq!(pace.round(Sweep::Quick), 100);
     }

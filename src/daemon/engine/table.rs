@@ -124,9 +124,24 @@ impl Table {
 
     /// Switches to `ids`, keeping what is known of those that stay. New ones are due at once.
     pub fn relist(&mut self, ids: Arc<IdSet>, lane: Option<impl Fn(&str) -> u16>, untouched: bool) {
-        let kept = ids.positions_in(&self.ids).map(|before| before.map(|id| self.rows[self.row_of[id] as usize]));
-        let mut rows = Vec::with_capacity(ids.len());
-        rows.extend(kept.zip(0..).map(|(kept, id)| Row { id, ..kept.unwrap_or(Row::new(untouched)) }));
+        // In place, since the rows are most of the memory of a long list.
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.sort_unstable_by_key(|row| row.id);
+        let mut places = self.ids.positions_in(&ids);
+        rows.retain_mut(|row| places.next().flatten().map(|id| row.id = id as u32).is_some());
+        drop(places);
+        let mut kept = rows.len();
+        if rows.capacity() < ids.len() {
+            // Room that is not written to takes no memory, and spares the next edit a copy.
+            rows.reserve_exact(ids.len() + ids.len() / 4 - kept);
+        }
+        rows.resize(ids.len(), Row::new(untouched));
+        for id in (0..ids.len()).rev() {
+            let stays = kept > 0 && rows[kept - 1].id as usize == id;
+            kept -= usize::from(stays);
+            rows[id] = if stays { rows[kept] } else { Row { id: id as u32, ..Row::new(untouched) } };
+        }
+        rows.shrink_to(2 * ids.len());
         self.lanes = 1;
         if let Some(lane) = lane {
             let lanes: Vec<u16> = ids.iter().map(lane).collect();
@@ -266,6 +281,23 @@ mod tests {
         assert_eq!(take_all(&mut table), ["1"]);
         table.promote(500);
         assert_eq!(take_all(&mut table), ["3"]);
+    }
+
+    #[test]
+    fn any_edit_keeps_each_row_with_its_id() {
+        let (mut table, mut random) = (Table::new(10), fastrand::Rng::with_seed(5));
+        for round in 0..200 {
+            let (before, size) = (table.ids.clone(), random.usize(..40));
+            let ids: IdSet = (0..size).map(|_| random.u16(1..50).to_string()).collect();
+            table.relist(Arc::new(ids), (round % 2 == 0).then_some(|id: &str| id.parse::<u16>().unwrap() % 3), false);
+            assert_eq!(table.rows.len(), table.ids.len());
+            for (place, id) in table.ids.clone().iter().enumerate() {
+                let index = table.find(&table.ids, place as u32).unwrap() as usize;
+                let mark = id.parse().unwrap();
+                assert_eq!(table.rows[index].fresh_until, if before.position(id).is_some() { mark } else { 0 });
+                table.rows[index].fresh_until = mark;
+            }
+        }
     }
 
     #[test]

@@ -11,7 +11,7 @@ local SET, DELETE, RENEW = 1, 2, 3
 
 if not live_lock(locks, token) then return false end
 
-local values = call('MGET', unpack(KEYS, 1, count))
+local values
 local changed, first, at, arg = {}, 1, 1, 8
 for hash = count + 1, #KEYS - 1 do
   local fields, filled, steps = {}, 0, nil
@@ -23,8 +23,16 @@ for hash = count + 1, #KEYS - 1 do
     if had_bytes == 1 then seen, arg = ARGV[arg], arg + 1 end
     if action == SET then value, arg = ARGV[arg], arg + 1 end
 
-    if values[i] == seen and expires(key, expiry, slack, topped_up) then
-      if action == RENEW then
+    local unchanged
+    if action == SET and expiry == 0 then
+      -- NX is the whole guard of a key that was absent.
+      unchanged = until_ == '' and call('SET', key, value, 'NX') or until_ ~= '' and call('SET', key, value, 'NX', 'PXAT', until_)
+    else
+      values = values or call('MGET', unpack(KEYS, 1, count))
+      unchanged = values[i] == seen and expires(key, expiry, slack, topped_up)
+      if not unchanged then
+        -- The app's write wins.
+      elseif action == RENEW then
         if patch ~= '' then call('SETRANGE', key, offset, patch) end
         if until_ == '' then call('PERSIST', key) else call('PEXPIREAT', key, until_) end
       elseif action == SET then
@@ -32,6 +40,8 @@ for hash = count + 1, #KEYS - 1 do
       elseif action == DELETE then
         call('DEL', key)
       end
+    end
+    if unchanged then
       fields[filled + 1], fields[filled + 2], filled = key, record, filled + 2
     else
       changed[#changed + 1] = i - 1

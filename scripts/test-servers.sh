@@ -33,7 +33,7 @@ for server in $servers; do
     "$prefix/bin/$program" --version
     case $server in
     mysql-*) KEEPWARM_TEST_MYSQL=$prefix/bin/$program cargo test --test suite -- origin:: ;;
-    *) KEEPWARM_TEST_REDIS=$prefix/bin/$program cargo test --test suite -- promises:: production:: ;;
+    *) KEEPWARM_TEST_REDIS=$prefix/bin/$program cargo test --test suite -- store:: promises:: production:: ;;
     esac || failed="$failed $server"
 done
 

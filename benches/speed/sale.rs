@@ -27,7 +27,7 @@ pub fn evening() {
         let (mut one, mut many) = (Vec::new(), Vec::new());
         for _ in 0..RUNS {
             let (redis, nacos) = (Redis::start(), MockNacos::start("[]"));
-            let remote = format!("nacos: {{url: '{}', data_id: hot-products}}", nacos.url());
+            let remote = format!("nacos: {{url: '{}', data_id: hot}}", nacos.url());
             let list = if source == "a file" { "file: ids.txt" } else { &remote };
             let project = Project::new(&config(&redis, QUERY, &format!("lists: [{{{list}}}]")));
             project.write("ids.txt", "");

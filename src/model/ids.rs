@@ -39,8 +39,7 @@ impl IdSetBuilder {
     pub fn build(mut self) -> IdSet {
         if !(1..self.pushed()).all(|i| order(self.get(i - 1), self.get(i)).is_lt()) {
             let mut ids: Vec<&str> = (0..self.pushed()).map(|i| self.get(i)).collect();
-            // The stable sort merges sorted runs in linear time, which is what a union is made of.
-            ids.sort_by(|a, b| order(a, b));
+            ids.sort_unstable_by(|a, b| order(a, b));
             ids.dedup();
             let mut sorted = Self::default();
             ids.into_iter().for_each(|id| sorted.push(id));
@@ -83,6 +82,22 @@ impl IdSet {
         None
     }
 
+    /// Linear in both, and it needs no memory but the result's.
+    pub fn union(&self, other: &Self) -> Self {
+        let text = String::with_capacity(self.ids.text.len() + other.ids.text.len());
+        let mut ids = IdSetBuilder { text, ends: Vec::with_capacity(self.len() + other.len()) };
+        let mut others = other.iter().peekable();
+        for id in self.iter() {
+            while let Some(earlier) = others.next_if(|other| order(other, id).is_lt()) {
+                ids.push(earlier);
+            }
+            others.next_if_eq(&id);
+            ids.push(id);
+        }
+        others.for_each(|id| ids.push(id));
+        Self { ids }
+    }
+
     /// For each id of this set in turn, its position in `other`. Linear in both.
     pub fn positions_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Option<usize>> + 'a {
         let mut next = 0;
@@ -120,6 +135,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut set = || (0..300).map(|_| random.u32(..500).to_string()).collect::<IdSet>();
         let (a, b) = (set(), set());
+        assert_eq!(a.union(&b), a.iter().chain(b.iter()).collect());
         assert!(a.positions_in(&b).eq(a.iter().map(|id| b.position(id))));
     }
 }

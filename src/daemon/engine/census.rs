@@ -49,7 +49,7 @@ impl Engine {
         let keys_per_ms = if self.goal == Goal::Completion { 250 } else { 1000 };
         let spacing = (self.table.rows.len() as Millis / keys_per_ms).max(20);
         let wanted = if census.outdated || self.table.any_ready() { 0 } else { census.next_change };
-        wanted.clamp(census.taken_at + spacing, census.taken_at + (5 * spacing).max(2000))
+        wanted.clamp(census.taken_at + spacing, census.taken_at + (20 * spacing).max(2000))
     }
 
     pub(super) fn take_census(&mut self, now: Millis) {

@@ -188,7 +188,7 @@ impl List {
             let new = listing.ids;
             listing.ids = blocking(move || {
                 let drops_some = old.positions_in(&new).any(|position| position.is_none());
-                Ok(if drops_some { Arc::new(old.iter().chain(new.iter()).collect()) } else { new })
+                Ok(if drops_some { Arc::new(old.union(&new)) } else { new })
             })
             .await?;
         }

@@ -109,10 +109,7 @@ impl Lists {
         parts.retain(|ids| !ids.is_empty());
         let mut union = lock(&self.union);
         if !union.parts.iter().map(Arc::as_ptr).eq(parts.iter().map(Arc::as_ptr)) {
-            let whole = match &parts[..] {
-                [only] => only.clone(),
-                parts => Arc::new(parts.iter().flat_map(|ids| ids.iter()).collect()),
-            };
+            let whole = union_of(&parts);
             *union = Union { parts, whole };
         }
         union.whole.clone()
@@ -147,4 +144,16 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Runs slow work off the async threads. A panic in a parser refuses the document and ends nothing else.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, String> {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err("cannot be parsed; save it again as CSV".into()))
+}
+
+/// Merges by halves, so that many lists cost no more than a sort.
+fn union_of(parts: &[Arc<IdSet>]) -> Arc<IdSet> {
+    match parts {
+        [] => Arc::default(),
+        [only] => only.clone(),
+        _ => {
+            let (first, second) = parts.split_at(parts.len() / 2);
+            Arc::new(union_of(first).union(&union_of(second)))
+        }
+    }
 }

@@ -38,11 +38,16 @@ impl Store {
 
     /// Spends one request of the budget of the origin at `address`, or says how long to wait.
     ///
-    /// The burst is half a second's worth. It has to be saved up, so losing the budget grants none.
-    pub async fn spend(&self, address: &str, per_second: f64) -> Result<Option<Duration>, StoreError> {
+    /// The burst is half a second's worth. It has to be saved up, so losing the budget grants none,
+    /// except to a process's `first` request: it cannot tell a lost budget from an unused one.
+    pub async fn spend(&self, address: &str, per_second: f64, first: bool) -> Result<Option<Duration>, StoreError> {
         let cost = 1000.0 / per_second;
         let mut call = scripts::BUDGET.call(1);
-        call.arg(format!("keepwarm:budget:{address}")).arg(self.now()).arg(cost).arg((500.0 - cost).max(0.0));
+        call.arg(format!("keepwarm:budget:{address}"))
+            .arg(self.now())
+            .arg(cost)
+            .arg((500.0 - cost).max(0.0))
+            .arg(first);
         let wait: i64 = self.query(&call).await?;
         Ok((wait > 0).then(|| duration(wait)))
     }

@@ -1,6 +1,13 @@
 //! What stands between all groups and one origin: its concurrency, its budget and its breaker.
 
-use std::{ops::ControlFlow, sync::Arc, time::Duration};
+use std::{
+    ops::ControlFlow,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use tokio::{
     sync::{Mutex, Semaphore},
@@ -32,6 +39,7 @@ pub struct Gate {
     pub config: Arc<OriginConfig>,
     pub origin: Origin,
     budget: Budget,
+    has_spent: AtomicBool,
     pub(super) slots: Arc<Semaphore>,
     /// Held by whoever is first in line for the budget. It keeps a lone budget's next free moment.
     pub(super) line: Mutex<Instant>,
@@ -44,6 +52,7 @@ impl Gate {
         Ok(Self {
             origin: Origin::new(config)?,
             budget,
+            has_spent: AtomicBool::new(false),
             slots: Arc::new(Semaphore::new(config.concurrency)),
             line: Mutex::new(Instant::now()),
             breaker: Breaker::default(),
@@ -61,12 +70,13 @@ impl Gate {
             *free = Instant::now() + Duration::from_secs_f64(2.0 / rate);
             return Ok(());
         };
+        let first = !self.has_spent.swap(true, Relaxed);
         let nobody_waits = self.line.try_lock().is_ok();
-        if nobody_waits && store.spend(address, rate).await?.is_none() {
+        if nobody_waits && store.spend(address, rate, first).await?.is_none() {
             return Ok(());
         }
         let _first = self.line.lock().await;
-        while let Some(wait) = store.spend(address, rate).await? {
+        while let Some(wait) = store.spend(address, rate, false).await? {
             // A little at random, so that no replica always comes first.
             let wait = wait.min(Duration::from_secs(1)) + Duration::from_micros(fastrand::u64(..2000));
             tokio::time::sleep(wait).await;

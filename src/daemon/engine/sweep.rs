@@ -14,14 +14,14 @@ use std::{
 use crate::model::Millis;
 
 /// The nanoseconds of Redis's time that the sweeps may take in each millisecond.
-const SHARE: i64 = 26_000;
+const SHARE: i64 = 24_900;
 /// How much of that the quick sweep may take.
-const QUICK_SHARE: i64 = 24_000;
+const QUICK_SHARE: i64 = 23_400;
 /// Estimates of Redis's time, in nanoseconds.
 const EXISTS_COST: i64 = 450;
 const READ_COST: i64 = 2800;
 const LANE_COST: i64 = 6000;
-/// Past this many keys, a look-up misses the processor's cache and costs twice as much.
+/// Past this many keys, a look-up misses the processor's cache and costs over twice as much.
 const CACHED_KEYS: i64 = 50_000;
 const GROUP_COST: i64 = 60_000;
 
@@ -73,7 +73,7 @@ impl Sweeps {
 
     pub fn resize(&mut self, keys: usize, lanes: usize, value_size: usize) {
         let (keys, lanes) = (keys as i64, lanes as i64);
-        let quick = GROUP_COST + lanes * LANE_COST + (keys + (keys - CACHED_KEYS).max(0)) * EXISTS_COST;
+        let quick = GROUP_COST + lanes * LANE_COST + (keys + (keys - CACHED_KEYS).max(0) * 3 / 2) * EXISTS_COST;
         self.set_costs([quick, 2 * (GROUP_COST + lanes * LANE_COST) + keys * (READ_COST + value_size as i64)]);
     }
 

@@ -8,8 +8,11 @@ use crate::{
 };
 
 pub fn deleted() {
-    for keys in [10_000, 50_000] {
+    for (keys, tracking) in [(10_000, true), (50_000, true), (10_000, false), (50_000, false)] {
         let (shop, redis) = (Shop::new(Engine::Postgres, keys), Redis::start());
+        if !tracking {
+            redis.call::<()>(&["ACL", "SETUSER", "default", "-client"]);
+        }
         let project = shop.project(&at(&redis), "", "format: envelope, ttl: 30m");
         let service = project.run();
         wait_until_confirmed(&service, keys);
@@ -27,8 +30,9 @@ pub fn deleted() {
         std::thread::sleep(Duration::from_secs(2));
         let alone = (redis_cpu(&[&redis]) - before) * 50.0;
         println!(
-            "{keys} keys: a deleted one is back in {:.0} ms, and {:.0} ms at worst; idle, Redis uses {in_redis:.1}% of a core \
+            "{keys} keys{}: a deleted one is back in {:.0} ms, and {:.0} ms at worst; idle, Redis uses {in_redis:.1}% of a core \
              ({alone:.1}% by itself) and keepwarm {own:.1}%",
+            if tracking { "" } else { ", with CLIENT TRACKING refused" },
             quantile(times.clone(), 0.5),
             quantile(times, 1.0),
         );

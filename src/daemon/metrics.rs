@@ -1,7 +1,8 @@
 //! The counters that work updates as it goes. Gauges are read from snapshots when Prometheus asks.
 
 use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, proto::MetricFamily,
+    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
+    proto::MetricFamily,
 };
 
 use crate::{model::Millis, refresh::Outcome};
@@ -22,6 +23,7 @@ pub struct Metrics {
     reload_requests: IntCounterVec,
     bloom_rebuilds: IntCounterVec,
     bloom_built_at: GaugeVec,
+    pub listening: IntGauge,
 }
 
 impl Metrics {
@@ -45,7 +47,11 @@ impl Metrics {
             Opts::new("keepwarm_bloom_built_timestamp_seconds", "When the Bloom filter in Redis was built, or 0.");
         let bloom_built_at = GaugeVec::new(built_at, &["group"])?;
         registry.register(Box::new(bloom_built_at.clone()))?;
+        let listening =
+            IntGauge::new("keepwarm_redis_tracking", "Whether Redis reports changes to keys as they happen.")?;
+        registry.register(Box::new(listening.clone()))?;
         Ok(Self {
+            listening,
             reload_requests: counter(
                 "keepwarm_reload_requests_total",
                 "Keys asked for on the keepwarm:requests stream.",
@@ -77,11 +83,6 @@ impl Metrics {
             budget_waits,
             registry,
         })
-    }
-
-    /// For a part of the service that has metrics of its own.
-    pub fn registry(&self) -> &Registry {
-        &self.registry
     }
 
     pub fn gather(&self) -> Vec<MetricFamily> {

@@ -5,6 +5,7 @@ pub mod cli;
 pub mod config;
 pub mod engine;
 mod json;
+mod listener;
 pub mod lists;
 pub mod metrics;
 pub mod origin;

@@ -3,16 +3,13 @@
 //! There is no consumer group. Every replica reads every entry, so none is lost with a replica or
 //! taken by another team's service. The key's lock and record decide who loads it.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
 use super::{
-    config::{GroupConfig, Shard},
-    engine::Inbox,
+    config::Shard,
+    engine::{Inbox, Route, Routes},
     metrics::{Metrics, RequestCounters},
 };
 use crate::{
@@ -26,9 +23,6 @@ const TRIM_EVERY: Duration = Duration::from_secs(1);
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);
 const LOG_AGAIN: Duration = Duration::from_secs(300);
 const PAGE: usize = 1000;
-
-/// The groups that can load a key, each with its inbox.
-pub type Routes = Vec<(Arc<GroupConfig>, Arc<Inbox>)>;
 
 pub struct Follower {
     store: Store,
@@ -80,7 +74,7 @@ impl Follower {
         loop {
             let page = self.store.requests_after(self.read, PAGE).await?;
             page.iter().for_each(|request| self.deliver(request, &routes));
-            routes.iter().for_each(|(_, inbox)| inbox.ring());
+            routes.iter().for_each(|route| route.requests.ring());
             if page.len() < PAGE {
                 break;
             }
@@ -130,9 +124,9 @@ impl Follower {
 
 /// Where several templates fit, as `p:{id}` and `p:top-{id}` do, the one that says the most wins.
 fn route<'a>(routes: &'a Routes, key: &'a str) -> Option<(&'a str, &'a Inbox)> {
-    let fits = routes.iter().filter_map(|(group, inbox)| {
+    let fits = routes.iter().filter_map(|Route { group, requests, .. }| {
         let id = group.spec.key.id_of(key)?;
-        (group.spec.key.is_single() || group.id_pattern.check(id).is_ok()).then_some((id, group, &**inbox))
+        (group.spec.key.is_single() || group.id_pattern.check(id).is_ok()).then_some((id, group, &**requests))
     });
     let (id, group, inbox) = fits.min_by_key(|(id, ..)| id.len())?;
     group.source.is_some().then_some((id, inbox))

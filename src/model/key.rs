@@ -31,16 +31,12 @@ impl KeyTemplate {
 
     pub fn key(&self, id: &str) -> String {
         let mut key = String::with_capacity(self.text.len() + id.len());
-        self.push_key(id, &mut key);
-        key
-    }
-
-    pub fn push_key(&self, id: &str, out: &mut String) {
-        out.push_str(self.prefix());
+        key.push_str(self.prefix());
         for part in &self.parts[1..] {
-            out.push_str(id);
-            out.push_str(part);
+            key.push_str(id);
+            key.push_str(part);
         }
+        key
     }
 
     /// The id that gives `key`, if there is one.
@@ -51,7 +47,10 @@ impl KeyTemplate {
         let literal: usize = self.parts.iter().map(String::len).sum();
         let length = key.len().checked_sub(literal)? / (self.parts.len() - 1);
         let id = key.strip_prefix(self.prefix())?.get(..length)?;
-        (!id.is_empty() && self.key(id) == key).then_some(id)
+        let rest = self.parts[1..]
+            .iter()
+            .try_fold(&key[self.prefix().len()..], |rest, part| rest.strip_prefix(id)?.strip_prefix(part));
+        (!id.is_empty() && rest == Some("")).then_some(id)
     }
 }
 

@@ -162,10 +162,10 @@ impl<V: Clone + Send + Sync + 'static> Shared<V> {
     }
 
     fn on_change(self: Arc<Self>, template: KeyTemplate) -> OnChange {
-        Arc::new(move |key| match key {
+        Arc::new(move |keys| match keys {
             None => _ = self.epoch.fetch_add(1, SeqCst),
-            Some(key) => {
-                str::from_utf8(key).ok().and_then(|key| template.id_of(key)).into_iter().for_each(|id| self.changed(id))
+            Some(keys) => {
+                keys.iter().filter_map(|key| template.id_of(str::from_utf8(key).ok()?)).for_each(|id| self.changed(id));
             }
         })
     }
@@ -174,7 +174,8 @@ impl<V: Clone + Send + Sync + 'static> Shared<V> {
         let (warnings, mut tried, mut failures) = (Warnings::default(), Some(tried), 0);
         loop {
             let listening = async {
-                let mut tracking = store.track(template.prefix(), self.clone().on_change(template.clone())).await?;
+                let mut tracking =
+                    store.track(&[template.prefix().as_bytes()], self.clone().on_change(template.clone())).await?;
                 self.epoch.fetch_add(1, SeqCst);
                 tried.take();
                 loop {

@@ -31,7 +31,7 @@ pub struct Lease {
 }
 
 /// What may be held. An entry is made before Redis is asked, in case the answer never comes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Holding {
     pub lanes: BTreeSet<u16>,
     /// The ids whose app lock was asked for.
@@ -121,10 +121,7 @@ impl Lease {
         let watchdog = async {
             loop {
                 tokio::time::sleep(duration(self.spec.timing.lease / 3)).await;
-                let (lanes, app_ids) = {
-                    let holding = self.holding();
-                    (holding.lanes.clone(), holding.app_ids.clone())
-                };
+                let Holding { lanes, app_ids } = self.holding().clone();
                 let renewals = lanes.into_iter().map(|lane| self.call(&scripts::RENEW, lane)).collect();
                 tokio::join!(self.attempt(renewals), self.app_locks(Action::Renew, &app_ids));
             }
@@ -148,10 +145,7 @@ impl Lease {
 
     /// Releases what is still ours.
     pub async fn release(self) {
-        let (lanes, app_ids) = {
-            let holding = self.holding();
-            (holding.lanes.clone(), holding.app_ids.clone())
-        };
+        let Holding { lanes, app_ids } = self.holding().clone();
         let release = |lane| redis::cmd("HDEL").arg(self.store.locks_key(&self.spec.key, lane)).arg(&self.token).take();
         let releases = lanes.into_iter().map(release).collect();
         tokio::join!(self.attempt(releases), self.release_app_locks(&app_ids));

@@ -13,8 +13,8 @@ use super::{
     dial::{self, Address, Dialer},
 };
 
-/// Told the name of a key that changed, or `None` when all did.
-pub type OnChange = Arc<dyn Fn(Option<&[u8]>) + Send + Sync>;
+/// Told the names of some keys that changed, or `None` when any may have.
+pub type OnChange = Arc<dyn Fn(Option<&[&[u8]]>) + Send + Sync>;
 
 /// Reports changes for as long as it lives.
 pub struct Tracking {
@@ -26,11 +26,11 @@ pub struct Tracking {
 }
 
 impl Store {
-    /// Starts to report every change to a key that starts with `prefix`.
-    pub async fn track(&self, prefix: &str, on_change: OnChange) -> Result<Tracking, StoreError> {
+    /// Starts to report every change to a key that starts with one of `prefixes`, none of which may start another.
+    pub async fn track(&self, prefixes: &[&[u8]], on_change: OnChange) -> Result<Tracking, StoreError> {
         self.connect().await?;
         let (health, primaries) = (self.health(), self.primaries().await?);
-        let connections = try_join_all(primaries.iter().map(|node| listen(node, prefix, on_change.clone()))).await?;
+        let connections = try_join_all(primaries.iter().map(|node| listen(node, prefixes, on_change.clone()))).await?;
         Ok(Tracking { store: self.clone(), health, primaries, connections })
     }
 
@@ -53,11 +53,13 @@ fn owner(range: Vec<Value>) -> Option<Address> {
     Some((String::from_redis_value(node.next()?).ok()?, u16::from_redis_value(node.next()?).ok()?))
 }
 
-async fn listen(node: &Client, prefix: &str, on_change: OnChange) -> Result<MultiplexedConnection, StoreError> {
+async fn listen(node: &Client, prefixes: &[&[u8]], on_change: OnChange) -> Result<MultiplexedConnection, StoreError> {
     let on_push = move |push: PushInfo| {
         match (push.kind, push.data.first()) {
             (PushKind::Invalidate, Some(Value::Array(keys))) => {
-                keys.iter().for_each(|key| on_change(if let Value::BulkString(key) = key { Some(key) } else { None }));
+                let names =
+                    keys.iter().map(|key| if let Value::BulkString(name) = key { Some(&name[..]) } else { None });
+                on_change(names.collect::<Option<Vec<_>>>().as_deref());
             }
             (PushKind::Invalidate, _) => on_change(None),
             _ => {}
@@ -69,7 +71,9 @@ async fn listen(node: &Client, prefix: &str, on_change: OnChange) -> Result<Mult
     let node = Client::open(info.set_redis_settings(resp3))?;
     let mut connection = dial::connect(&node, dial::config().set_push_sender(on_push)).await?;
     let mut track = redis::cmd("CLIENT");
-    track.arg(&["TRACKING", "ON", "BCAST", "PREFIX", prefix]).exec_async(&mut connection).await?;
+    track.arg(&["TRACKING", "ON", "BCAST"]);
+    prefixes.iter().for_each(|&prefix| _ = track.arg("PREFIX").arg(prefix));
+    track.exec_async(&mut connection).await?;
     Ok(connection)
 }
 

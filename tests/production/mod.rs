@@ -2,6 +2,7 @@
 
 mod access;
 mod budget;
+mod changes;
 mod cluster;
 mod memory;
 mod pause;

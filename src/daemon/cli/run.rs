@@ -16,8 +16,8 @@ pub async fn run(path: &Path, args: RunArgs) -> Verdict {
     let shutdown = interrupted()?;
     // Until the supervisor listens for it, a SIGHUP would end the process.
     let _hangups = signal(SignalKind::hangup())?;
-    let (supervisor, _) = Supervisor::start(path, args.shard).await?;
-    supervisor.serve(shutdown).await.map(|()| true)
+    let (supervisor, socket) = Supervisor::start(path, args.shard).await?;
+    supervisor.serve(socket, shutdown).await.map(|()| true)
 }
 
 /// Ends at the first SIGTERM or SIGINT from now on.

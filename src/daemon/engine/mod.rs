@@ -1,6 +1,8 @@
 //! One task for each group: it owns the group's table, and decides what is done next.
 
 mod census;
+mod changes;
+mod pace;
 mod pressure;
 mod queue;
 mod react;
@@ -17,11 +19,13 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     census::Census,
+    changes::FollowUp,
     sweep::{Sweep, Sweeps},
     table::Table,
     work::{Batch, Event},
 };
 pub use self::{
+    changes::Changes,
     requested::Inbox,
     snapshot::{Failure, Snapshot, Tally},
 };
@@ -39,9 +43,20 @@ const HOPELESS: u32 = 6;
 /// What the groups of one process have in common.
 #[derive(Debug, Default)]
 pub struct Shared {
-    pace: Arc<sweep::Pace>,
+    pub pace: Arc<pace::Pace>,
     pub evictions: pressure::Evictions,
 }
+
+/// Where news of a group's keys goes.
+#[derive(Clone)]
+pub struct Route {
+    pub group: Arc<GroupConfig>,
+    pub requests: Arc<Inbox>,
+    pub changes: Arc<Changes>,
+}
+
+/// One for each group of the config in force.
+pub type Routes = Arc<[Route]>;
 
 /// The ids that a group is to keep warm.
 #[derive(Clone, Debug, Default)]
@@ -82,6 +97,7 @@ pub struct Engine {
     shared: Arc<Shared>,
     snapshots: watch::Sender<Arc<Snapshot>>,
     listing: watch::Receiver<Listing>,
+    changes: Arc<Changes>,
     goal: Goal,
     demand: Demand,
     /// For each id that an app has asked for, the instant from which a load will do.
@@ -89,6 +105,7 @@ pub struct Engine {
 
     table: Table,
     sweeps: Sweeps,
+    follow_up: FollowUp,
     census: Census,
     tasks: JoinSet<Event>,
     /// How long after each deadline this replica acts, so that replicas do not all claim at once.
@@ -119,12 +136,14 @@ impl Engine {
             counters,
             snapshots: watch::Sender::default(),
             listing: watch::channel(Listing::default()).1,
+            changes: Arc::default(),
             goal: Goal::Completion,
             demand: Demand::default(),
             requested: HashMap::new(),
             table: Table::new(grain * 2),
             sweeps: Sweeps::new(shared.pace.clone()),
             shared,
+            follow_up: FollowUp::Idle(0),
             census: Census::default(),
             tasks: JoinSet::new(),
             stagger: fastrand::i64(0..=(grain / 2).min(50)),
@@ -144,6 +163,10 @@ impl Engine {
         self.snapshots.subscribe()
     }
 
+    pub fn changes(&self) -> Arc<Changes> {
+        self.changes.clone()
+    }
+
     /// Keeps the listed keys warm until `stop`, and then lets the batches under way finish.
     pub async fn keep_warm(mut self, listing: watch::Receiver<Listing>, shared: Arc<Shared>, stop: CancellationToken) {
         (self.goal, self.sweeps, self.shared, self.listing) =
@@ -160,6 +183,7 @@ impl Engine {
                     self.relist(ids);
                 }
                 Some(event) = self.tasks.join_next() => self.handle(event),
+                () = self.changes.news.notified() => {}
                 () = tokio::time::sleep(wake) => {}
             }
         }
@@ -223,8 +247,9 @@ impl Engine {
             self.start_survey();
         }
         let mut wake = (self.table.next_deadline() + self.stagger).min(self.next_census_at());
+        wake = wake.min(self.follow_changes(now).unwrap_or(NEVER));
         for sweep in Sweep::BOTH.into_iter().filter(|_| forever) {
-            match self.sweeps.next_at(sweep, self.table.rows.len()).unwrap_or(NEVER) {
+            match self.sweeps.next_at(sweep, self.table.rows.len(), now).unwrap_or(NEVER) {
                 _ if !reachable => wake = wake.min(now + 50),
                 at if at <= now => self.start_sweep(sweep, now),
                 at => wake = wake.min(at),

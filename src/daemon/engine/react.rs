@@ -50,6 +50,9 @@ impl Engine {
     }
 
     pub(super) fn set_paused(&mut self, paused: bool) {
+        if paused && !self.paused {
+            self.await_resume();
+        }
         self.census.outdated |= self.paused != paused;
         self.paused = paused;
     }
@@ -92,6 +95,9 @@ impl Engine {
         if let Some(status) = &report.status {
             row.learn(status);
         }
+        row.echo = self.shared.pace.is_listening()
+            && row.expires_at > 0
+            && matches!(report.outcome, Outcome::Written | Outcome::NotFound | Outcome::Extended);
         let mut due_at = report.status.map_or(now, |status| status.due_at);
         let mut again = |count: &mut u8, first, cap| {
             *count = count.saturating_add(1);

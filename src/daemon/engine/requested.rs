@@ -3,7 +3,6 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
 
 use tokio::sync::Notify;
@@ -17,7 +16,6 @@ use crate::{
 
 /// The most ids that wait in an inbox, and the most that an engine works on.
 const MOST_IDS: usize = 100_000;
-const PAUSE_CHECK: Duration = Duration::from_millis(200);
 
 /// The ids that have been asked for, each with the instant from which a load satisfies every request so far.
 #[derive(Default)]
@@ -56,8 +54,6 @@ impl Engine {
     /// Loads and confirms the ids that come to `inbox` until `stop`.
     pub async fn serve_requests(mut self, inbox: Arc<Inbox>, stop: CancellationToken) {
         (self.goal, self.stagger) = (Goal::Requests, 0);
-        let mut pause_check = tokio::time::interval(PAUSE_CHECK);
-        pause_check.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let mut next_intake = 0;
         while !stop.is_cancelled() {
             let now = self.refresher.store().now();
@@ -74,9 +70,6 @@ impl Engine {
                 () = stop.cancelled() => {}
                 () = inbox.news.notified() => {}
                 Some(event) = self.tasks.join_next() => self.handle(event),
-                _ = pause_check.tick(), if self.paused => {
-                    self.paused = self.refresher.store().is_paused(&self.refresher.spec().key).await != Ok(false);
-                }
                 () = tokio::time::sleep(wake) => {}
             }
         }
@@ -95,10 +88,8 @@ impl Engine {
         }
         // A load under way began too early to count, so such an id stays in the inbox until it is over.
         let (table, mut room) = (&self.table, MOST_IDS.saturating_sub(self.requested.len()));
-        let can_take = |id: &String, _: &mut Millis| match table.ids.position(id) {
-            Some(place) => table
-                .find(&table.ids, place as u32)
-                .is_some_and(|row| table.rows[row as usize].phase != Phase::InFlight),
+        let can_take = |id: &String, _: &mut Millis| match table.row_of(id) {
+            Some(index) => table.rows[index as usize].phase != Phase::InFlight,
             None => room.checked_sub(1).map(|left| room = left).is_some(),
         };
         let taken: Vec<(String, Millis)> = inbox.ids().extract_if(can_take).collect();
@@ -109,8 +100,7 @@ impl Engine {
         self.requested.extend(taken.iter().cloned());
         self.relist(Arc::new(self.requested.keys().collect::<IdSet>()));
         for (id, _) in &taken {
-            let place = self.table.ids.position(id);
-            let Some(index) = place.and_then(|place| self.table.find(&self.table.ids, place as u32)) else { continue };
+            let Some(index) = self.table.row_of(id) else { continue };
             let row = &mut self.table.rows[index as usize];
             (row.losses, row.untouched) = (0, false);
             // Asking again does not cut a backoff short.

@@ -35,6 +35,8 @@ pub(super) struct Row {
     pub found: bool,
     /// The key is due, and waits out a backoff.
     pub held_back: bool,
+    /// Redis is still to report our own write of the key.
+    pub echo: bool,
     /// Loads in a row that failed.
     pub failures: u8,
     /// Attempts in a row that came to nothing for another reason.
@@ -61,6 +63,7 @@ impl Row {
             untouched,
             found: false,
             held_back: false,
+            echo: false,
             failures: 0,
             tries: 0,
             losses: 0,
@@ -163,10 +166,13 @@ impl Table {
         self.ids.get(row.id as usize)
     }
 
+    pub fn row_of(&self, id: &str) -> Option<u32> {
+        self.ids.position(id).map(|place| self.row_of[place])
+    }
+
     /// The row of the id that has place `id` in `ids`, which may be an earlier list.
     pub fn find(&self, ids: &Arc<IdSet>, id: u32) -> Option<u32> {
-        let id = if Arc::ptr_eq(ids, &self.ids) { id as usize } else { self.ids.position(ids.get(id as usize))? };
-        Some(self.row_of[id])
+        if Arc::ptr_eq(ids, &self.ids) { Some(self.row_of[id as usize]) } else { self.row_of(ids.get(id as usize)) }
     }
 
     pub fn wait(&mut self, index: u32, until: Millis) {

@@ -1,6 +1,6 @@
 //! The tasks that an engine starts, and what they bring back.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::task::JoinError;
 
@@ -16,6 +16,7 @@ use crate::{
 const BATCH_BYTES: usize = 16 << 20;
 /// Keys in one batch that needs no origin.
 const SURVEY_SIZE: usize = 1000;
+const RESUME_CHECK: Duration = Duration::from_millis(250);
 
 /// Keys by their place in a list, each with its row's version.
 pub(super) struct Batch {
@@ -27,7 +28,9 @@ pub(super) enum Event {
     Admitted(Ticket),
     Refreshed(Batch, Vec<Report>),
     Surveyed(Batch, Vec<Report>),
-    Swept { sweep: Sweep, batch: Batch, reports: Vec<Report>, hurry: bool, paused: Option<bool> },
+    FollowedUp(Batch, Vec<Report>),
+    Swept { sweep: Sweep, batch: Batch, reports: Vec<Report>, hurry: bool, paused: bool },
+    Resumed,
 }
 
 impl Batch {
@@ -35,17 +38,25 @@ impl Batch {
         self.members.iter().map(|&(id, _)| refresher.key(self.ids.get(id as usize))).collect()
     }
 
-    async fn survey(&self, refresher: &Refresher) -> Vec<Report> {
+    /// Drops the keys that exist, and returns how many surely do not.
+    pub async fn keep_missing(&mut self, refresher: &Refresher) -> usize {
+        let there = refresher.store().exist(&self.keys(refresher)).await;
+        let mut each = there.iter();
+        self.members.retain(|_| each.next() != Some(&Ok(true)));
+        there.iter().filter(|there| **there == Ok(false)).count()
+    }
+
+    pub async fn survey(&self, refresher: &Refresher) -> Vec<Report> {
         refresher.survey(&self.keys(refresher).iter().collect::<Vec<_>>()).await
     }
 }
 
 impl Engine {
-    fn batch<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> Batch {
+    pub(super) fn batch<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> Batch {
         Batch { ids: self.table.ids.clone(), members: rows.into_iter().map(|row| (row.id, row.version)).collect() }
     }
 
-    fn within_bytes(&self, keys: usize) -> usize {
+    pub(super) fn within_bytes(&self, keys: usize) -> usize {
         keys.min(BATCH_BYTES / self.refresher.value_size().max(1)).max(1)
     }
 
@@ -63,11 +74,16 @@ impl Engine {
                 self.surveying = false;
                 self.absorb(&batch, &reports, false);
             }
+            Ok(Event::FollowedUp(batch, reports)) => {
+                self.end_follow_up();
+                self.absorb(&batch, &reports, false);
+            }
             Ok(Event::Swept { sweep, batch, reports, hurry, paused }) => {
                 self.sweeps.end(sweep, hurry);
                 self.absorb(&batch, &reports, false);
-                self.set_paused(paused.unwrap_or(self.paused));
+                self.set_paused(paused || self.paused);
             }
+            Ok(Event::Resumed) => self.set_paused(false),
             // Its keys would stay in flight for ever, so the fault must not pass quietly.
             Err(error) => {
                 if let Ok(panic) = error.try_into_panic() {
@@ -136,19 +152,29 @@ impl Engine {
         });
     }
 
+    pub(super) fn await_resume(&mut self) {
+        let refresher = self.refresher.clone();
+        self.tasks.spawn(async move {
+            loop {
+                tokio::time::sleep(RESUME_CHECK).await;
+                if refresher.store().is_paused(&refresher.spec().key).await == Ok(false) {
+                    return Event::Resumed;
+                }
+            }
+        });
+    }
+
     pub(super) fn start_sweep(&mut self, sweep: Sweep, now: Millis) {
         let rows = &self.table.rows[self.sweeps.begin(sweep, self.table.rows.len(), now)];
         let mut batch = self.batch(rows.iter().filter(|row| sweep == Sweep::Slow || row.expires_at > now));
         let refresher = self.refresher.clone();
         self.tasks.spawn(async move {
-            let (mut hurry, mut paused) = (false, None);
+            let (mut hurry, mut paused) = (false, false);
             if sweep == Sweep::Quick {
-                let there = refresher.store().exist(&batch.keys(&refresher)).await;
-                hurry = there.iter().filter(|there| **there == Ok(false)).count() > there.len() / 2;
-                let mut there = there.into_iter();
-                batch.members.retain(|_| there.next() != Some(Ok(true)));
+                let half = batch.members.len() / 2;
+                hurry = batch.keep_missing(&refresher).await > half;
             } else {
-                paused = refresher.store().is_paused(&refresher.spec().key).await.ok();
+                paused = refresher.store().is_paused(&refresher.spec().key).await == Ok(true);
             }
             let reports = batch.survey(&refresher).await;
             Event::Swept { sweep, batch, reports, hurry, paused }

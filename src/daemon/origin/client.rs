@@ -16,9 +16,7 @@ pub fn client(timeout: Duration, ca: Option<&[u8]>) -> Result<Client, String> {
 /// The settings of [`client`], to add to. Redirects are followed only on the same scheme, host and port,
 /// since a header may be a credential; any other is returned as the 3xx reply that it is.
 pub fn builder(timeout: Duration, ca: Option<&[u8]>) -> Result<ClientBuilder, String> {
-    // An error means that a provider is installed already.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is the provider that sqlx is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::store::choose_tls_provider();
     let same_origin = redirect::Policy::custom(|attempt| {
         let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
         if stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }

@@ -7,7 +7,6 @@ mod watch;
 
 use std::{
     collections::HashMap,
-    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -24,11 +23,12 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 pub use self::alarm::Alarms;
 use super::{
     config::{Config, ConfigError, GroupConfig, ListSource, Shard},
-    engine::{self, Engine, Inbox, Listing, Shared},
+    engine::{self, Changes, Engine, Inbox, Listing, Route, Routes, Shared},
+    listener::Listener,
     lists::Lists,
     metrics::Metrics,
     origin::{Budget, Gates, GroupLoader},
-    requests::{Follower, Routes},
+    requests::Follower,
     web::{self, Board, GroupView, View},
 };
 use crate::{model::Millis, store::Store};
@@ -42,6 +42,7 @@ struct Group {
     view: GroupView,
     listing: Sender<Listing>,
     inbox: Arc<Inbox>,
+    changes: Arc<Changes>,
     /// It was made to leave a request at a time for other groups.
     shares_origin: bool,
     engine: Task,
@@ -101,12 +102,11 @@ pub struct Supervisor {
     groups: HashMap<String, Group>,
     routes: Sender<Routes>,
     stop: CancellationToken,
-    _server: Task,
 }
 
 impl Supervisor {
-    /// Starts the service of the config at `path`, and returns it with the address that it serves on.
-    pub async fn start(path: &Path, shard: Shard) -> anyhow::Result<(Self, SocketAddr)> {
+    /// Starts the service of the config at `path`, and returns it with the socket for its pages.
+    pub async fn start(path: &Path, shard: Shard) -> anyhow::Result<(Self, TcpListener)> {
         let text = Config::read(path)?;
         let config = Config::parse(path, &text)?;
         let board = Arc::new(Board {
@@ -115,31 +115,25 @@ impl Supervisor {
             shard,
             view: Sender::default(),
         });
+        let socket = TcpListener::bind(config.listen).await;
+        let socket = socket
+            .with_context(|| format!("cannot listen on {}; set another address under `listen`", config.listen))?;
+        let address = socket.local_addr()?;
         let mut supervisor = Self {
             path: path.to_owned(),
             text: String::new(),
             config: config.clone(),
-            board: board.clone(),
+            board,
             shared: Arc::default(),
             alarms: Arc::default(),
             gates: Gates::default(),
             groups: HashMap::new(),
             routes: Sender::default(),
             stop: CancellationToken::new(),
-            _server: AbortOnDropHandle::new(tokio::spawn(async {})),
         };
-        let listener = TcpListener::bind(config.listen).await;
-        let listener = listener
-            .with_context(|| format!("cannot listen on {}; set another address under `listen`", config.listen))?;
-        let address = listener.local_addr()?;
         supervisor.apply(text).await?;
-        supervisor._server = AbortOnDropHandle::new(tokio::spawn(async {
-            if let Err(error) = axum::serve(listener, web::routes(board)).await {
-                tracing::error!(%error, "the HTTP server has stopped");
-            }
-        }));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), groups = config.groups.len(), %shard, listen = %address, "started");
-        Ok((supervisor, address))
+        Ok((supervisor, socket))
     }
 
     pub fn board(&self) -> Arc<Board> {
@@ -147,11 +141,15 @@ impl Supervisor {
     }
 
     /// Runs until `shutdown`, and then drains.
-    pub async fn serve(mut self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+    pub async fn serve(mut self, socket: TcpListener, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
         let (store, shared) = (self.board.store.clone(), self.shared.clone());
         let requests = Follower::new(store.clone(), self.board.shard, self.routes.subscribe(), &self.board.metrics);
+        let listener =
+            Listener { store: store.clone(), shared: shared.clone(), listening: self.board.metrics.listening.clone() };
+        let _pages = AbortOnDropHandle::new(tokio::spawn(axum::serve(socket, web::routes(self.board())).into_future()));
         tokio::select! {
             () = shutdown => {}
+            () = listener.run(self.routes.subscribe()) => {}
             () = requests.run() => {}
             () = shared.evictions.watch(&store) => {}
             () = watch::log_health(&store) => {}
@@ -198,8 +196,12 @@ impl Supervisor {
         }
         (self.text, self.config, self.gates) = (text, config, gates);
         let groups = prepared.into_iter().map(|group| self.install(group)).collect();
-        self.routes
-            .send_replace(self.groups.values().map(|group| (group.view.config.clone(), group.inbox.clone())).collect());
+        let route = |group: &Group| Route {
+            group: group.view.config.clone(),
+            requests: group.inbox.clone(),
+            changes: group.changes.clone(),
+        };
+        self.routes.send_replace(self.groups.values().map(route).collect());
         self.board.view.send_replace(View { groups, loaded_at: self.board.store.now(), config_error: None });
         Ok(())
     }
@@ -212,12 +214,13 @@ impl Supervisor {
                 || Engine::new(&config.name, refresher.clone(), loader.clone(), metrics.group(&config.name));
             let (engine, inbox) = (new_engine(), Arc::<Inbox>::default());
             let requested = new_engine().serve_requests(inbox.clone(), self.stop.clone());
-            let (listing, snapshots) = (Sender::default(), engine.snapshots());
+            let (listing, snapshots, changes) = (Sender::default(), engine.snapshots(), engine.changes());
             let engine = engine.keep_warm(listing.subscribe(), self.shared.clone(), self.stop.clone());
             Group {
                 view: GroupView { config: config.clone(), lists: lists.clone(), snapshots },
                 listing,
                 inbox,
+                changes,
                 shares_origin: self.gates.is_shared(&config),
                 engine: AbortOnDropHandle::new(tokio::spawn(join(engine, requested).map(drop))),
                 feed: None,

@@ -38,7 +38,8 @@ pub async fn demo(duration: Option<Duration>) -> Verdict {
     let (interrupted, mut hangups) = (interrupted()?, signal(SignalKind::hangup())?);
     let speed = duration.map_or(1.0, |duration| (STORY_SECONDS / duration.as_secs_f64()).clamp(1.0, TTL_SECONDS));
     let mut stage = Stage::set((TTL_SECONDS / speed) as u64).await?;
-    let (supervisor, address) = Supervisor::start(&stage.path("hotkeys.yaml"), Shard::WHOLE).await?;
+    let (supervisor, socket) = Supervisor::start(&stage.path("hotkeys.yaml"), Shard::WHOLE).await?;
+    let address = socket.local_addr()?;
     let (config, list) = (stage.path("hotkeys.yaml"), stage.path("hot.txt"));
     text::say(format_args!(
         "{}\n{}
@@ -57,7 +58,7 @@ Stop          Ctrl-C
     ));
 
     let (board, mut told) = (supervisor.board(), Ok(()));
-    let served = supervisor.serve(async {
+    let served = supervisor.serve(socket, async {
         tokio::select! {
             ended = tell(&mut stage, &board, duration, speed) => told = ended,
             () = interrupted => {}

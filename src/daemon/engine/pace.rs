@@ -1,0 +1,130 @@
+//! How much of Redis's time goes to noticing what others do to the keys. All groups share it.
+
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use super::sweep::Sweep;
+use crate::model::{Millis, NEVER};
+
+/// The nanoseconds of Redis's time that the sweeps may take in each millisecond,
+const SHARE: i64 = 24_900;
+/// and how much of that the quick one may take.
+const QUICK_SHARE: i64 = 23_400;
+/// What each sweep may take while Redis reports changes.
+const BACKSTOP_SHARE: i64 = 3000;
+/// Reports may cost as much as [`SHARE`], averaged over this long.
+const BURST: Millis = 10_000;
+
+/// Estimates of Redis's time, in nanoseconds.
+const EXISTS_COST: i64 = 450;
+const READ_COST: i64 = 2800;
+const LANE_COST: i64 = 6000;
+const GROUP_COST: i64 = 60_000;
+const REPORT_COST: i64 = 6000;
+const REPORTED_KEY_COST: i64 = 1500;
+/// Past this many keys, a look-up misses the processor's cache and costs over twice as much.
+const CACHED_KEYS: i64 = 50_000;
+
+#[derive(Debug)]
+pub struct Pace {
+    /// What one round of each sweep costs, over all groups.
+    rounds: [AtomicI64; 2],
+    /// Every change since this instant has been reported; [`NEVER`] while none is.
+    heard_since: AtomicI64,
+    /// What reports have cost beyond their share.
+    debt: AtomicI64,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { rounds: Default::default(), heard_since: NEVER.into(), debt: 0.into() }
+    }
+}
+
+/// What one round of each sweep costs for one group.
+pub(super) fn round_costs(keys: usize, lanes: usize, value_size: usize) -> [i64; 2] {
+    let (keys, fixed) = (keys as i64, GROUP_COST + lanes as i64 * LANE_COST);
+    let quick = fixed + (keys + (keys - CACHED_KEYS).max(0) * 3 / 2) * EXISTS_COST;
+    [quick, 2 * fixed + keys * (READ_COST + value_size as i64)]
+}
+
+impl Pace {
+    pub(super) fn replace_costs(&self, old: [i64; 2], new: [i64; 2]) {
+        for (total, (old, new)) in self.rounds.iter().zip(old.into_iter().zip(new)) {
+            total.fetch_add(new - old, Relaxed);
+        }
+    }
+
+    /// How long a round is to take.
+    pub(super) fn round(&self, sweep: Sweep, now: Millis) -> Millis {
+        let [quick, slow] = self.rounds.each_ref().map(|cost| cost.load(Relaxed));
+        let quick_round = (quick / QUICK_SHARE).max(100);
+        // What changed before the reports began takes a whole round to find, with some to spare.
+        let caught_up = now > self.heard_since.load(Relaxed) + quick_round * 5 / 4 + 500;
+        match sweep {
+            Sweep::Quick if caught_up => (quick / BACKSTOP_SHARE).max(2000),
+            Sweep::Slow if caught_up => (slow / BACKSTOP_SHARE).max(1000),
+            Sweep::Quick => quick_round,
+            Sweep::Slow => (slow / (SHARE - quick / quick_round).max(SHARE - QUICK_SHARE)).max(250),
+        }
+    }
+
+    pub(super) fn is_listening(&self) -> bool {
+        self.heard_since.load(Relaxed) < NEVER
+    }
+
+    pub fn set_listening(&self, since: Option<Millis>) {
+        self.heard_since.store(since.unwrap_or(NEVER), Relaxed);
+        self.debt.store(0, Relaxed);
+    }
+
+    /// Keys have changed and were not named, so the sweeps make a round at full pace.
+    pub fn catch_up(&self, now: Millis) {
+        self.heard_since.fetch_max(now, Relaxed);
+    }
+
+    pub fn charge_report(&self, keys: usize) {
+        self.debt.fetch_add(REPORT_COST + keys as i64 * REPORTED_KEY_COST, Relaxed);
+    }
+
+    pub(super) fn charge_reads(&self, keys: usize, value_size: usize) {
+        self.debt.fetch_add(keys as i64 * (READ_COST + value_size as i64), Relaxed);
+    }
+
+    /// Pays the debt with the share of the time that has `passed`, and says whether what is left is bearable.
+    pub fn affords_listening(&self, passed: Millis) -> bool {
+        let left = self.debt.fetch_sub(passed * SHARE, Relaxed) - passed * SHARE;
+        self.debt.fetch_max(0, Relaxed);
+        left <= BURST * SHARE
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sweeps_slow_down_only_after_a_full_round_since_the_last_gap_in_the_reports() {
+        let pace = Pace::default();
+        pace.replace_costs([0; 2], round_costs(50_000, 1, 500));
+        let is_fast = |now| pace.round(Sweep::Quick, now) < 1000;
+        assert!(is_fast(100_000));
+        pace.set_listening(Some(100_000));
+        assert_eq!([101_000, 102_000].map(is_fast), [true, false]);
+        pace.catch_up(110_000);
+        assert_eq!([111_000, 112_000].map(is_fast), [true, false]);
+        pace.set_listening(None);
+        pace.catch_up(120_000);
+        assert!(is_fast(200_000));
+    }
+
+    #[test]
+    fn reports_are_afforded_in_bursts_but_a_quiet_hour_buys_no_longer_one() {
+        let pace = Pace::default();
+        assert!(pace.affords_listening(3_600_000));
+        let burst = || {
+            pace.charge_report(100_000);
+            pace.affords_listening(500)
+        };
+        assert_eq!([burst(), burst()], [true, false]);
+    }
+}

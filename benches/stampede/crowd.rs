@@ -12,9 +12,9 @@ pub const CONNECTIONS: u32 = 200;
 /// Between two requests on one connection.
 pub const PACE: Duration = Duration::from_millis(50);
 
-/// The latency of every request that falls due within `span`, shortest first.
+/// For each of `count` stretches of time, the latency of every request that falls due in it, shortest first.
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(ports: &[u16], span: Duration) -> Vec<Duration> {
+pub async fn run(ports: &[u16], stretch: Duration, count: u32) -> Vec<Vec<Duration>> {
     let mut streams = Vec::new();
     for &port in ports.iter().cycle().take(CONNECTIONS as usize) {
         let mut stream = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
@@ -23,11 +23,15 @@ pub async fn run(ports: &[u16], span: Duration) -> Vec<Duration> {
         streams.push(stream);
     }
     let start = Instant::now();
-    let visit = |(n, stream)| tokio::spawn(visit(stream, start + PACE * n / CONNECTIONS, start + span));
+    let visit = |(n, stream)| tokio::spawn(visit(stream, start + PACE * n / CONNECTIONS, start + stretch * count));
     let visits = futures_util::future::join_all((0..).zip(streams).map(visit)).await;
-    let mut latencies: Vec<Duration> = visits.into_iter().flat_map(Result::unwrap).collect();
-    latencies.sort();
-    latencies
+    let mut stretches = vec![Vec::new(); count as usize];
+    for latencies in visits.into_iter().map(Result::unwrap) {
+        let in_each = latencies.chunks(stretch.div_duration_f64(PACE).round() as usize);
+        stretches.iter_mut().zip(in_each).for_each(|(all, some)| all.extend_from_slice(some));
+    }
+    stretches.iter_mut().for_each(|latencies| latencies.sort());
+    stretches
 }
 
 async fn visit(mut stream: TcpStream, mut due: Instant, end: Instant) -> Vec<Duration> {

@@ -33,13 +33,14 @@ const CONTENDERS: [(Contender, &str); 4] = [
 
 struct Run {
     queries: usize,
-    /// Shortest first.
-    latencies: Vec<Duration>,
+    /// For each ttl, shortest first.
+    latencies: Vec<Vec<Duration>>,
 }
 
 impl Run {
-    fn millis(&self, quantile: f64) -> f64 {
-        self.latencies[((self.latencies.len() - 1) as f64 * quantile) as usize].as_secs_f64() * 1000.0
+    /// The quantile of each ttl. Each has an expiry, while a stall of the machine spoils only the one that it falls in.
+    fn millis(&self, quantile: f64) -> impl Iterator<Item = f64> {
+        self.latencies.iter().map(move |ttl| ttl[((ttl.len() - 1) as f64 * quantile) as usize].as_secs_f64() * 1000.0)
     }
 }
 
@@ -84,14 +85,14 @@ fn run(contender: Contender, database: &Database) -> Run {
     });
 
     // The first fill and its confirmation are no expiry, and are left out.
-    crowd::run(&ports, TTL * 5 / 6);
+    crowd::run(&ports, TTL * 5 / 6, 1);
     let before = queries(database);
-    let latencies = crowd::run(&ports, TTL * EXPIRIES);
+    let latencies = crowd::run(&ports, TTL, EXPIRIES);
     Run { queries: queries(database) - before, latencies }
 }
 
-fn median(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {
-    let mut figures: Vec<f64> = runs.iter().map(figure).collect();
+fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut figures: Vec<f64> = figures.collect();
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
 }
@@ -107,25 +108,26 @@ fn main() {
     for round in 1..=rounds {
         for ((contender, name), runs) in CONTENDERS.into_iter().zip(&mut runs) {
             let run = run(contender, &database);
-            eprintln!("round {round} of {rounds}: {name}: {} queries, p99 {:.2} ms", run.queries, run.millis(0.99));
+            let p99: Vec<f64> = run.millis(0.99).collect();
+            eprintln!("round {round} of {rounds}: {name}: {} queries, p99 {p99:.2?} ms", run.queries);
             runs.push(run);
         }
     }
 
     println!(
         "\n{} connections to 3 processes, a request every {:?} on each; ttl {TTL:?}; the query takes {QUERY:?}.\n\
-         Medians of {rounds} rounds of {EXPIRIES} ttls; the worst is of all rounds.\n",
+         Medians over the ttls of {rounds} rounds of {EXPIRIES}; the worst is of them all.\n",
         crowd::CONNECTIONS,
         crowd::PACE
     );
     println!("| | Queries per ttl | p50 (ms) | p99 (ms) | Worst (ms) |\n|---|---|---|---|---|");
     for ((_, name), runs) in CONTENDERS.iter().zip(&runs) {
-        let queries = median(runs, |run| run.queries as f64) / f64::from(EXPIRIES);
-        let [p50, p99] = [0.5, 0.99].map(|quantile| median(runs, |run| run.millis(quantile)));
-        let worst = runs.iter().map(|run| run.millis(1.0)).fold(0.0, f64::max);
+        let queries = median(runs.iter().map(|run| run.queries as f64)) / f64::from(EXPIRIES);
+        let [p50, p99] = [0.5, 0.99].map(|quantile| median(runs.iter().flat_map(|run| run.millis(quantile))));
+        let worst = runs.iter().flat_map(|run| run.millis(1.0)).fold(0.0, f64::max);
         println!("| {name} | {queries:.1} | {p50:.2} | {p99:.2} | {worst:.1} |");
     }
-    let p99 = |contender: Contender| median(&runs[contender as usize], |run| run.millis(0.99));
+    let p99 = |contender: Contender| median(runs[contender as usize].iter().flat_map(|run| run.millis(0.99)));
     println!(
         "\np99 with the service / p99 with no expiry: {:.2}",
         p99(Contender::WithService) / p99(Contender::NeverExpires)

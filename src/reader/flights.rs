@@ -1,13 +1,9 @@
 //! Single flight: of the callers in this process that want one id, one does the work.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
-
-use super::locked;
 
 /// Where the result of a flight will appear. It closes if the flight is dropped without one.
 pub(super) type Seat<R> = watch::Receiver<Option<R>>;
@@ -30,7 +26,7 @@ impl<R> Default for Flights<R> {
 impl<R> Flights<R> {
     /// A seat on the flight of `id`, and the flight itself if there was none.
     pub fn board(self: &Arc<Self>, id: &str) -> (Seat<R>, Option<Flight<R>>) {
-        let mut seats = locked(&self.0);
+        let mut seats = self.0.lock();
         if let Some(seat) = seats.get(id) {
             return (seat.clone(), None);
         }
@@ -41,7 +37,7 @@ impl<R> Flights<R> {
 
     /// Keeps later callers off the flight under way, whose result would be too old for them.
     pub fn close(&self, id: &str) {
-        locked(&self.0).remove(id);
+        self.0.lock().remove(id);
     }
 }
 
@@ -56,7 +52,7 @@ impl<R> Flight<R> {
 
 impl<R> Drop for Flight<R> {
     fn drop(&mut self) {
-        let mut seats = locked(&self.flights.0);
+        let mut seats = self.flights.0.lock();
         if seats.get(&self.id).is_some_and(|seat| seat.same_channel(&self.result.subscribe())) {
             seats.remove(&self.id);
         }

@@ -1,14 +1,11 @@
 //! Reporting which ids are read most.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{locked, warnings::Warnings};
+use super::warnings::Warnings;
 use crate::store::Store;
 
 /// One read in this many is counted, as this many.
@@ -32,7 +29,7 @@ impl HotKeys {
         if fastrand::u32(..SAMPLE) != 0 {
             return;
         }
-        let mut reads = locked(&self.reads);
+        let mut reads = self.reads.lock();
         if let Some(count) = reads.get_mut(id) {
             *count = count.saturating_add(SAMPLE);
         } else if reads.len() < MOST_IDS {
@@ -45,7 +42,7 @@ async fn report(store: Store, set: String, reads: Arc<Mutex<HashMap<String, u32>
     let warnings = Warnings::default();
     loop {
         tokio::time::sleep(REPORT_EVERY).await;
-        let reads = std::mem::take(&mut *locked(&reads));
+        let reads = std::mem::take(&mut *reads.lock());
         let reported = async {
             store.decay_reads(&set).await?;
             if reads.is_empty() { Ok(()) } else { store.count_reads(&set, &reads).await }

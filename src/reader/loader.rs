@@ -1,16 +1,11 @@
 //! The app's loader, as the refresh path takes it.
 
-use std::{
-    collections::HashMap,
-    fmt::Display,
-    panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, fmt::Display, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
 
-use super::{Cacheable, Error, Value, locked};
+use super::{Cacheable, Error, Value};
 use crate::{model::Loaded, refresh::Loader};
 
 pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -61,7 +56,7 @@ impl<'a, T: Cacheable> Attempt<'a, T> {
 
     /// What the loader gave for `id`, if it was asked.
     pub fn take(&self, id: &str) -> Option<Result<Value<T>, Error>> {
-        locked(&self.results).remove(id)
+        self.results.lock().remove(id)
     }
 
     async fn call(&self, ids: &[&str]) -> Result<HashMap<String, T>, Error> {
@@ -88,7 +83,7 @@ impl<T: Cacheable> Loader for Attempt<'_, T> {
                 // The app's error may quote its data, so only the app gets the text.
                 Err(error) => (Loaded::Failed("the loader failed".into()), Err(error)),
             };
-            locked(&self.results).insert(id.to_owned(), result);
+            self.results.lock().insert(id.to_owned(), result);
             loaded
         };
         ids.iter().map(answer).collect()

@@ -15,7 +15,7 @@ mod warnings;
 use std::{
     collections::HashMap,
     fmt::{self, Display},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
@@ -264,9 +264,4 @@ impl<T> fmt::Debug for Reader<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Reader").field("key", &self.0.spec().key.as_str()).finish_non_exhaustive()
     }
-}
-
-/// What these locks guard is whole between any two statements, so a panic elsewhere does no harm.
-fn locked<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

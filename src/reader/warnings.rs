@@ -3,11 +3,10 @@
 use std::{
     collections::HashMap,
     fmt::Display,
-    sync::Mutex,
     time::{Duration, Instant},
 };
 
-use super::locked;
+use parking_lot::Mutex;
 
 const QUIET: Duration = Duration::from_secs(60);
 
@@ -17,7 +16,7 @@ pub(super) struct Warnings(Mutex<HashMap<&'static str, Instant>>);
 
 impl Warnings {
     pub fn warn(&self, key: &str, message: &'static str, cause: impl Display) {
-        let mut logged = locked(&self.0);
+        let mut logged = self.0.lock();
         if logged.get(message).is_none_or(|at| at.elapsed() >= QUIET) {
             logged.insert(message, Instant::now());
             drop(logged);

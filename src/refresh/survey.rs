@@ -19,7 +19,7 @@ impl Refresher {
     pub async fn values(&self, ids: &[&str]) -> PerKey<Option<Vec<u8>>> {
         let keys: Vec<Key<'_>> = ids.iter().map(|id| self.key(id)).collect();
         let values = self.store.values(&keys.iter().collect::<Vec<_>>(), &self.size).await;
-        self.size.learn(values.iter().flatten().flatten().map(Vec::len).collect::<Vec<_>>().into_iter());
+        self.size.learn(values.iter().flatten().flatten().map(Vec::len));
         values
     }
 

@@ -17,7 +17,7 @@ impl Lease {
             return vec![Ok(true); ids.len()];
         }
         let ids: Vec<String> = ids.iter().map(|&id| id.to_owned()).collect();
-        self.holding().app_ids.clone_from(&ids);
+        self.holding.lock().app_ids.clone_from(&ids);
         self.app_locks(Action::Take, &ids).await
     }
 

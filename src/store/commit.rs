@@ -138,7 +138,7 @@ impl Lease {
                 return Ok(vec![Committed::LockLost; part.items.len()]);
             }
             if part.last {
-                self.holding().lanes.remove(&part.lane);
+                self.holding.lock().lanes.remove(&part.lane);
             }
             let changed = flags(part.items.len(), replies.pop())?;
             Ok(changed

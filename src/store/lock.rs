@@ -1,11 +1,9 @@
 //! The per-key lock. One token covers a batch, and lasts for a lease that its holder renews.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use redis::{Cmd, Pipeline, Value};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use xxhash_rust::xxh3::xxh3_64;
@@ -25,7 +23,7 @@ pub struct Lease {
     pub(super) store: Store,
     pub(super) spec: Arc<GroupSpec>,
     pub(super) token: String,
-    holding: Mutex<Holding>,
+    pub(super) holding: Mutex<Holding>,
     /// An aborted task is dropped a little later. Until then, this makes [`Store::settle`] wait.
     unsettled: TaskTrackerToken,
 }
@@ -70,25 +68,18 @@ fn hash(key: &Key<'_>) -> [u8; 8] {
 /// Digits that sort as [`IdSet`](crate::model::IdSet) does. Lua compares text by the server's
 /// locale, and every locale agrees on digits.
 fn sortable(id: &str) -> Vec<u8> {
-    let bytes = [u8::try_from(id.len()).unwrap_or(u8::MAX)].into_iter().chain(id.bytes().take(if id.len() < 255 {
-        64
-    } else {
-        0
-    }));
+    let length = u8::try_from(id.len()).unwrap_or(u8::MAX);
+    let bytes = [length].into_iter().chain(id.bytes().take(if length < u8::MAX { 64 } else { 0 }));
     bytes.flat_map(|byte| [byte / 100, byte / 10 % 10, byte % 10]).map(|digit| b'0' + digit).collect()
 }
 
 impl Lease {
-    pub(super) fn holding(&self) -> MutexGuard<'_, Holding> {
-        self.holding.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Locks the keys that nobody else holds, and then reads their records. The answer for a key
     /// that somebody else holds is `None`. A lease locks once.
     pub async fn lock(&self, keys: &[&Key<'_>]) -> PerKey<Option<Option<Record>>> {
         let (store, template) = (&self.store, &self.spec.key);
         let ask = |part: &Part<'_, &Key<'_>>, _: &Session, pipeline: &mut Pipeline| {
-            self.holding().lanes.insert(part.lane);
+            self.holding.lock().lanes.insert(part.lane);
             let ids = || part.items.iter().map(|key| (key.id.len(), key.id));
             let bound = |id: Option<(usize, &str)>| sortable(id.unwrap_or_default().1);
             let hashes: Vec<u8> = part.items.iter().flat_map(|key| hash(key)).collect();
@@ -103,7 +94,7 @@ impl Lease {
             let mut replies = replies.into_iter();
             let busy = flags(part.items.len(), replies.next())?;
             if !busy.contains(&false) {
-                self.holding().lanes.remove(&part.lane);
+                self.holding.lock().lanes.remove(&part.lane);
             }
             let records = read_records(part, &mut replies)?;
             Ok(busy.into_iter().zip(records).map(|(busy, record)| (!busy).then_some(record)).collect())
@@ -121,7 +112,7 @@ impl Lease {
         let watchdog = async {
             loop {
                 tokio::time::sleep(duration(self.spec.timing.lease / 3)).await;
-                let Holding { lanes, app_ids } = self.holding().clone();
+                let Holding { lanes, app_ids } = self.holding.lock().clone();
                 let renewals = lanes.into_iter().map(|lane| self.call(&scripts::RENEW, lane)).collect();
                 tokio::join!(self.attempt(renewals), self.app_locks(Action::Renew, &app_ids));
             }
@@ -145,17 +136,17 @@ impl Lease {
 
     /// Releases what is still ours.
     pub async fn release(self) {
-        let Holding { lanes, app_ids } = self.holding().clone();
+        let Holding { lanes, app_ids } = self.holding.lock().clone();
         let release = |lane| redis::cmd("HDEL").arg(self.store.locks_key(&self.spec.key, lane)).arg(&self.token).take();
         let releases = lanes.into_iter().map(release).collect();
         tokio::join!(self.attempt(releases), self.release_app_locks(&app_ids));
-        *self.holding() = Holding::default();
+        *self.holding.lock() = Holding::default();
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let holding = std::mem::take(&mut *self.holding());
+        let holding = std::mem::take(&mut *self.holding.lock());
         if holding.lanes.is_empty() && holding.app_ids.is_empty() {
             return;
         }

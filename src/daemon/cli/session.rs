@@ -99,8 +99,7 @@ impl ListProblems {
 pub struct Inventory {
     pub tally: Tally,
     pub paused: bool,
-    /// The places of the ids that are due.
-    pub due: Vec<usize>,
+    pub due: usize,
     pub soonest_expiry: Option<Millis>,
     /// How many keys hold a string, and the bytes in them.
     pub present: usize,
@@ -128,7 +127,7 @@ impl Inventory {
                 let sighting = sighting?;
                 let status = sighting.verdict.status;
                 inventory.tally.add(status.state, || ids.get(place));
-                inventory.due.extend((status.due_at <= now).then_some(place));
+                inventory.due += usize::from(status.due_at <= now);
                 if status.state == State::Fresh && status.fresh_until < inventory.soonest_expiry.unwrap_or(NEVER) {
                     inventory.soonest_expiry = Some(status.fresh_until);
                 }

@@ -145,7 +145,7 @@ async fn dry_run(session: &Session, listed: &[Arc<IdSet>], args: &WarmArgs) -> V
         let rehearsal = Rehearsal::of(group, &ids.iter().collect::<Vec<_>>()).await;
         let foreign = inventory.tally.count(State::Foreign);
         let taken = if args.takeover { foreign } else { 0 };
-        let due = (if args.force { ids.len() - foreign } else { inventory.due.len() } + taken).min(ids.len());
+        let due = (if args.force { ids.len() - foreign } else { inventory.due } + taken).min(ids.len());
         let fills = inventory.tally.count(State::Missing) + taken;
         let memory = needs.add(group, ids, &inventory, Some(&rehearsal));
         text::say(format_args!(

@@ -1,13 +1,12 @@
 //! Instants and cron expressions. What has passed is a pure function of the time.
 
-use std::sync::{Mutex, PoisonError};
-
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
 use chrono_tz::Tz;
 use croner::{
     Cron,
     parser::{CronParser, Seconds, Year},
 };
+use parking_lot::Mutex;
 
 use crate::{
     format::in_zone,
@@ -89,7 +88,7 @@ impl Schedule {
 
     /// The occurrences on either side of `moment`.
     pub fn around(&self, moment: Millis) -> Cutovers {
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known.lock();
         if let Some(known) = known.filter(|known| (known.last..known.next).contains(&moment)) {
             return known;
         }

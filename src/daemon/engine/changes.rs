@@ -1,10 +1,8 @@
 //! The keys that Redis has reported as changed, until their group's engine looks at them.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::HashMap;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Engine, table::Phase, work::Event};
@@ -26,12 +24,8 @@ pub struct Changes {
 }
 
 impl Changes {
-    fn ids(&self) -> MutexGuard<'_, HashMap<String, bool>> {
-        self.ids.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn push(&self, id: &str) {
-        let mut ids = self.ids();
+        let mut ids = self.ids.lock();
         if ids.is_empty() {
             self.wake();
         }
@@ -59,7 +53,7 @@ impl Engine {
     /// Starts a follow-up if it is time for one, and otherwise says when that will be.
     pub(super) fn follow_changes(&mut self, now: Millis) -> Option<Millis> {
         match self.follow_up {
-            FollowUp::Idle(since) if !self.changes.ids().is_empty() => {
+            FollowUp::Idle(since) if !self.changes.ids.lock().is_empty() => {
                 self.follow_up = FollowUp::Planned((now + GATHER).max(since + SPACING));
             }
             FollowUp::Planned(at) if at <= now => self.start_follow_up(),
@@ -76,7 +70,7 @@ impl Engine {
 
     fn start_follow_up(&mut self) {
         let (most, mut echoes, mut others) = (self.within_bytes(MOST_KEYS), Vec::new(), Vec::new());
-        let (table, mut ids) = (&mut self.table, self.changes.ids());
+        let (table, mut ids) = (&mut self.table, self.changes.ids.lock());
         let taken = ids.extract_if(|id, again| {
             let Some(row) = table.row_of(id).map(|index| &mut table.rows[index as usize]) else { return true };
             // A look from before the end of a refresh is ignored, so the key must wait for that.

@@ -1,10 +1,8 @@
 //! A run to completion that never ends: it takes in more ids as apps ask for them.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -25,13 +23,9 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    fn ids(&self) -> MutexGuard<'_, HashMap<String, Millis>> {
-        self.ids.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// `false` if there is no room.
     pub fn push(&self, id: &str, since: Millis) -> bool {
-        let mut ids = self.ids();
+        let mut ids = self.ids.lock();
         if let Some(known) = ids.get_mut(id) {
             *known = since.max(*known);
         } else if ids.len() < MOST_IDS {
@@ -44,7 +38,7 @@ impl Inbox {
 
     /// Tells the engine, once all that can share a batch has been pushed.
     pub fn ring(&self) {
-        if !self.ids().is_empty() {
+        if !self.ids.lock().is_empty() {
             self.news.notify_one();
         }
     }
@@ -63,7 +57,7 @@ impl Engine {
                 next_intake = now + self.table.rows.len() as Millis / 500;
             }
             let mut wake = self.advance();
-            if !inbox.ids().is_empty() {
+            if !inbox.ids.lock().is_empty() {
                 wake = wake.min(crate::model::duration((next_intake - now).max(20)));
             }
             tokio::select! {
@@ -92,7 +86,7 @@ impl Engine {
             Some(index) => table.rows[index as usize].phase != Phase::InFlight,
             None => room.checked_sub(1).map(|left| room = left).is_some(),
         };
-        let taken: Vec<(String, Millis)> = inbox.ids().extract_if(can_take).collect();
+        let taken: Vec<(String, Millis)> = inbox.ids.lock().extract_if(can_take).collect();
         if taken.is_empty() && self.requested.len() == before {
             return;
         }

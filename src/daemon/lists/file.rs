@@ -5,14 +5,14 @@ use std::{
     io::{self, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::Mutex,
     time::{Duration, Instant},
 };
+
+use parking_lot::Mutex;
 
 use super::{
     blocking,
     document::{LARGEST, too_large},
-    lock,
     source::{Content, Fetched},
 };
 
@@ -56,14 +56,14 @@ impl File {
     }
 
     pub fn next_look(&self, every: Duration) -> Duration {
-        let unsettled = lock(&self.seen).filter(|seen| !seen.settled);
+        let unsettled = self.seen.lock().filter(|seen| !seen.settled);
         unsettled.map_or(every, |seen| every.min(SETTLE.saturating_sub(seen.since.elapsed())))
     }
 
     pub async fn fetch(&self, afresh: bool) -> Result<Option<Fetched>, String> {
-        let (path, before) = (self.path.clone(), *lock(&self.seen));
+        let (path, before) = (self.path.clone(), *self.seen.lock());
         let looked = blocking(move || look(&path, before, afresh).map_err(|error| unreadable(&error))).await;
-        *lock(&self.seen) = looked.as_ref().ok().map(|(seen, _)| *seen);
+        *self.seen.lock() = looked.as_ref().ok().map(|(seen, _)| *seen);
         let (seen, bytes) = looked?;
         Ok(bytes.map(|bytes| Fetched { content: Content::Document(bytes), settled: seen.settled }))
     }

@@ -1,16 +1,14 @@
 //! A list at a URL.
 
-use std::{
-    sync::{LazyLock, Mutex},
-    time::Duration,
-};
+use std::{sync::LazyLock, time::Duration};
 
+use parking_lot::Mutex;
 use reqwest::{
     Client, RequestBuilder, Response, StatusCode,
     header::{ETAG, HeaderValue, IF_NONE_MATCH},
 };
 
-use super::{document::LARGEST, lock};
+use super::document::LARGEST;
 use crate::{daemon::origin::client, model::Secret};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,7 +30,7 @@ impl Http {
 
     /// `None` if the server says that the document has not changed.
     pub async fn fetch(&self, afresh: bool) -> Result<Option<Vec<u8>>, String> {
-        let known = lock(&self.etag).take().filter(|_| !afresh);
+        let known = self.etag.lock().take().filter(|_| !afresh);
         let mut request = self.client.get(self.url.expose());
         if let Some(etag) = &known {
             request = request.header(IF_NONE_MATCH, etag);
@@ -46,7 +44,7 @@ impl Http {
             }
             status => return Err(format!("the server answered {status}")),
         };
-        *lock(&self.etag) = etag;
+        *self.etag.lock() = etag;
         Ok(bytes)
     }
 }

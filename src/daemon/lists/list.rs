@@ -1,11 +1,9 @@
 //! One list: its last good ids, its health, and its copy in Redis.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tracing::{debug, info, warn};
 use xxhash_rust::xxh3::xxh3_128;
@@ -14,7 +12,6 @@ use super::{
     ListReport, blocking,
     document::{self, Selection},
     listing::{Collector, Listing},
-    lock,
     source::{Content, Fetched, Source, identity},
 };
 use crate::{
@@ -86,7 +83,7 @@ impl List {
 
     /// Starts from what `earlier` has. If that read another source, only its ids carry over, as a stopgap.
     pub fn succeed(&self, earlier: &Self) {
-        let mut state = lock(&earlier.state).clone();
+        let mut state = earlier.state.lock().clone();
         if !self.reads_like(earlier) {
             let listing = state.listing.map(|listing| Listing { ids: listing.ids, ..Listing::default() });
             state = State { listing, is_stopgap: true, ..State::default() };
@@ -98,21 +95,21 @@ impl List {
                 listing.ids = Arc::new(listing.ids.iter().filter(|id| pattern.check(id).is_ok()).collect());
             }
         }
-        *lock(&self.state) = state;
+        *self.state.lock() = state;
     }
 
     /// The ids in force, unless they are a stopgap.
     fn own_ids(&self) -> Option<Arc<IdSet>> {
-        let is_stopgap = lock(&self.state).is_stopgap;
+        let is_stopgap = self.state.lock().is_stopgap;
         self.ids().filter(|_| !is_stopgap)
     }
 
     pub fn ids(&self) -> Option<Arc<IdSet>> {
-        lock(&self.state).listing.as_ref().map(|listing| listing.ids.clone())
+        self.state.lock().listing.as_ref().map(|listing| listing.ids.clone())
     }
 
     pub fn report(&self) -> ListReport {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let listing = state.listing.clone().unwrap_or_default();
         ListReport {
             label: self.config.label.clone(),
@@ -162,13 +159,13 @@ impl List {
     async fn refresh(&self, afresh: bool) {
         let outcome = match self.source.fetch(afresh, &self.group.id_pattern).await {
             Ok(Some(fetched)) => self.accept(fetched).await,
-            Ok(None) => lock(&self.state).outcome.clone().unwrap_or(Ok(())),
+            Ok(None) => self.state.lock().outcome.clone().unwrap_or(Ok(())),
             Err(error) => Err(error),
         };
         if outcome.is_err() && self.source.is_remote() && self.own_ids().is_none() {
             self.restore_copy().await;
         }
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if outcome.is_ok() {
             state.last_success = Some(self.store.now());
         }
@@ -193,12 +190,12 @@ impl List {
             .await?;
         }
         self.put_in_force(listing);
-        lock(&self.state).outcome = Some(Ok(()));
+        self.state.lock().outcome = Some(Ok(()));
         Ok(())
     }
 
     async fn parse(&self, bytes: Vec<u8>) -> Result<Listing, String> {
-        let known = lock(&self.state).parsed.clone();
+        let known = self.state.lock().parsed.clone();
         let (group, column, sheet) = (self.group.clone(), self.config.column.clone(), self.config.sheet.clone());
         let (digest, result) = blocking(move || {
             let digest = xxh3_128(&bytes);
@@ -214,12 +211,12 @@ impl List {
             Some(ids) if ids == listing.ids => Listing { ids, ..listing },
             _ => listing,
         });
-        lock(&self.state).parsed = Some((digest, result.clone()));
+        self.state.lock().parsed = Some((digest, result.clone()));
         result
     }
 
     fn put_in_force(&self, mut listing: Listing) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let was_stopgap = std::mem::take(&mut state.is_stopgap);
         match &state.listing {
             Some(old) if old.ids == listing.ids && !was_stopgap => {
@@ -254,7 +251,7 @@ impl List {
             return;
         }
         let (ids, copy, is_current) = {
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             let Some(ids) = state.listing.as_ref().map(|listing| listing.ids.clone()) else { return };
             let copy = *state.copy.get_or_insert_with(|| ListCopy::of(self.identity, &ids));
             (ids, copy, state.outcome == Some(Ok(())))

@@ -8,9 +8,10 @@ pub mod listing;
 mod nacos;
 mod source;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::watch;
 
@@ -107,7 +108,7 @@ impl Lists {
         });
         let mut parts: Vec<_> = open.filter_map(List::ids).chain([self.group.ids.clone()]).collect();
         parts.retain(|ids| !ids.is_empty());
-        let mut union = lock(&self.union);
+        let mut union = self.union.lock();
         if !union.parts.iter().map(Arc::as_ptr).eq(parts.iter().map(Arc::as_ptr)) {
             let whole = union_of(&parts);
             *union = Union { parts, whole };
@@ -135,10 +136,6 @@ fn hand_over(earlier: &[List], lists: &[List]) {
             list.succeed(old);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs slow work off the async threads. A panic in a parser refuses the document and ends nothing else.

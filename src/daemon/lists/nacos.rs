@@ -1,17 +1,12 @@
 //! A list in a Nacos config, over the HTTP APIs of 1.x to 3.x.
 
-use std::{
-    sync::Mutex,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 
-use super::{
-    http::{self, body, send},
-    lock,
-};
+use super::http::{self, body, send};
 use crate::{daemon::config::NacosSource, model::Secret};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -86,7 +81,7 @@ impl Nacos {
 
     pub async fn fetch(&self) -> Result<Vec<u8>, String> {
         let (first, mut speaks_v1) = {
-            let mut session = lock(&self.session);
+            let mut session = self.session.lock();
             (session.server, session.v1.take().is_some())
         };
         let mut first_error = None;
@@ -94,7 +89,7 @@ impl Nacos {
             for tries in 1.. {
                 let result = self.fetch_from(&self.servers[server], std::mem::take(&mut speaks_v1)).await;
                 if !matches!(result, Err(Failure::Server(_))) {
-                    lock(&self.session).server = server;
+                    self.session.lock().server = server;
                 }
                 match result {
                     Ok(content) => return Ok(content),
@@ -129,7 +124,7 @@ impl Nacos {
         }
         let md5 = response.headers().get("content-md5").and_then(|md5| md5.to_str().ok()).map(str::to_owned);
         let content = body(response).await?;
-        lock(&self.session).v1 = Some(V1 { md5 });
+        self.session.lock().v1 = Some(V1 { md5 });
         Ok(content)
     }
 
@@ -170,7 +165,7 @@ impl Nacos {
     /// Sends a request with the token, and once more after a new login if the token is refused.
     async fn send(&self, server: &str, request: impl Fn() -> RequestBuilder) -> Result<Response, Failure> {
         let Some(username) = &self.config.username else { return Ok(send(request()).await?) };
-        let login = lock(&self.session).login.clone().filter(|login| Instant::now() < login.good_until);
+        let login = self.session.lock().login.clone().filter(|login| Instant::now() < login.good_until);
         if let Some(login) = login {
             let response = send(request().bearer_auth(login.token.map_err(Failure::Final)?.expose())).await?;
             if !is_denied(response.status()) {
@@ -178,11 +173,11 @@ impl Nacos {
             }
         }
         let mut login = self.log_in(server, username).await?;
-        lock(&self.session).login = Some(login.clone());
+        self.session.lock().login = Some(login.clone());
         let response = send(request().bearer_auth(login.token.clone().map_err(Failure::Final)?.expose())).await?;
         if is_denied(response.status()) {
             login = Login::refused("Nacos does not let this user read the config; grant it read access".into());
-            lock(&self.session).login = Some(login.clone());
+            self.session.lock().login = Some(login.clone());
         }
         login.token.map(|_| response).map_err(Failure::Final)
     }
@@ -216,14 +211,14 @@ impl Nacos {
     pub async fn wait(&self, every: Duration) {
         let due = tokio::time::sleep(every);
         let (server, v1) = {
-            let session = lock(&self.session);
+            let session = self.session.lock();
             (session.server, session.v1.clone())
         };
         if let Some(V1 { md5: Some(md5) }) = v1 {
             let start = Instant::now();
             // A server that does not hold the poll, or announces a change that never comes, must not make this spin.
             match self.listen(&self.servers[server], &md5).await {
-                Ok(true) if lock(&self.session).outdated.replace(md5.clone()) != Some(md5) => return,
+                Ok(true) if self.session.lock().outdated.replace(md5.clone()) != Some(md5) => return,
                 Ok(false) if start.elapsed() > HOLD / 2 => return,
                 _ => {}
             }

@@ -1,10 +1,8 @@
 //! A circuit breaker: after a few failures in a row, one probe at a time, further and further apart.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
@@ -35,25 +33,21 @@ struct State {
 pub(super) type Probe = OwnedMutexGuard<()>;
 
 impl Breaker {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn failures(&self) -> u32 {
-        self.state().failures
+        self.state.lock().failures
     }
 
     /// Whether requests must wait for now.
     pub fn is_holding(&self) -> bool {
-        self.state().next_probe.is_some_and(|at| at > Instant::now())
+        self.state.lock().next_probe.is_some_and(|at| at > Instant::now())
     }
 
     /// Returns at once while the breaker is closed, and otherwise when it is this caller's turn to probe.
     pub async fn pass(&self) -> Option<Probe> {
-        self.state().next_probe?;
+        self.state.lock().next_probe?;
         let probe = self.probe.clone().lock_owned().await;
         loop {
-            let at = self.state().next_probe?;
+            let at = self.state.lock().next_probe?;
             if at <= Instant::now() {
                 return Some(probe);
             }
@@ -63,14 +57,14 @@ impl Breaker {
 
     pub fn succeeded(&self) {
         let holding = self.is_holding();
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if !(state.held && holding) {
             *state = State::default();
         }
     }
 
     pub fn failed(&self, longest_wait: Millis) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.failures = state.failures.saturating_add(1);
         if let Some(beyond) = state.failures.checked_sub(FAILURES_TO_OPEN) {
             let wait = duration(backoff(beyond + 1, FIRST_WAIT, longest_wait, fastrand::f64()));
@@ -80,7 +74,7 @@ impl Breaker {
 
     /// Opens at once, for at least `span`.
     pub fn hold(&self, span: Duration) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.next_probe = state.next_probe.max(Some(Instant::now() + span.min(LONGEST_HOLD)));
         state.held = true;
     }

@@ -3,12 +3,13 @@
 use std::{
     collections::HashSet,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Instant,
 };
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
@@ -79,10 +80,6 @@ impl GroupLoader {
         })
     }
 
-    fn bad_rows(&self) -> MutexGuard<'_, BadRows> {
-        self.bad_rows.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn fetcher(&self) -> &Fetcher {
         &self.fetcher
     }
@@ -148,7 +145,7 @@ impl Loader for Ticket {
             match reply {
                 Ok(loaded) => {
                     group.breaker.succeeded();
-                    group.bad_rows().in_a_row = 0;
+                    group.bad_rows.lock().in_a_row = 0;
                     answers.extend(loaded);
                 }
                 Err(error) if error.fault == Fault::Data && ids.len() > 1 && splits < MOST_SPLITS => {
@@ -158,7 +155,7 @@ impl Loader for Ticket {
                 }
                 Err(error) => {
                     // A bad row that has been singled out is no reason to hold up the others.
-                    if error.fault != Fault::Data || ids.len() > 1 || group.bad_rows().is_epidemic(ids) {
+                    if error.fault != Fault::Data || ids.len() > 1 || group.bad_rows.lock().is_epidemic(ids) {
                         group.breaker.failed(group.longest_wait);
                     }
                     let reason = format!("origin {}: {error}", group.gate.config.name);
@@ -171,6 +168,6 @@ impl Loader for Ticket {
     }
 
     fn done(&self) {
-        self.permits.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.permits.lock().take();
     }
 }

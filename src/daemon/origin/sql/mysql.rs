@@ -133,7 +133,7 @@ impl Session {
                 Bound::UInt(id) => statement.bind(id),
                 Bound::Text(id) => statement.bind(id),
                 Bound::Bytes(id) => statement.bind(id.as_bytes()),
-                Bound::Uuid(id) => statement.bind(&id[..]),
+                Bound::Uuid(id) => statement.bind(id),
             };
         }
         let ended = drain(&self.dialect, statement.fetch(&mut self.connection), &columns, sink).await;

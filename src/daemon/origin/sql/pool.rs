@@ -3,13 +3,9 @@
 //! sqlx's own pool pings after every use, and waits without limit for a connection whose query was
 //! abandoned. Here a session comes back only when its request has ended cleanly; otherwise it is closed.
 
-use std::{
-    ops::ControlFlow,
-    path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{ops::ControlFlow, path::PathBuf, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout, timeout_at},
@@ -95,24 +91,20 @@ impl Pool {
         match &ended {
             _ if keeps_session(&ended) => {
                 pooled.trusted_until = Instant::now() + TRUSTED_FOR;
-                self.idle().push(pooled);
+                self.idle.lock().push(pooled);
             }
             Ok(_) => {}
             // They remember the same columns, which may be the cause.
-            Err(OriginError { fault: Fault::Rejected, .. }) => self.idle().clear(),
-            Err(_) => self.idle().iter_mut().for_each(|other| other.trusted_until = Instant::now()),
+            Err(OriginError { fault: Fault::Rejected, .. }) => self.idle.lock().clear(),
+            Err(_) => self.idle.lock().iter_mut().for_each(|other| other.trusted_until = Instant::now()),
         }
         ended.map(drop)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Pooled>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn take(&self) -> Result<Pooled, OriginError> {
         let now = Instant::now();
         let last = {
-            let mut idle = self.idle();
+            let mut idle = self.idle.lock();
             idle.retain(|pooled| now < pooled.expires);
             idle.pop()
         };
@@ -128,7 +120,7 @@ impl Pool {
             if timeout(self.config.timeout / 4, usable).await == Ok(true) {
                 return Ok(pooled);
             }
-            self.idle().clear();
+            self.idle.lock().clear();
         }
         let session = match &self.server {
             Server::Postgres(server) => server.connect(&self.config).await.map(Session::Postgres),

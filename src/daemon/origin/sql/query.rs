@@ -120,7 +120,7 @@ pub enum Bound<'a> {
     UInt(u64),
     Text(&'a str),
     Bytes(&'a str),
-    Uuid([u8; 16]),
+    Uuid(uuid::Uuid),
 }
 
 /// Cuts `text` at each placeholder that is outside quotes and comments.

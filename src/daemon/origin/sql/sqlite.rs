@@ -114,7 +114,7 @@ impl Session {
                 Bound::Int(id) => statement.bind(id),
                 Bound::Text(id) => statement.bind(id),
                 Bound::Bytes(id) => statement.bind(id.as_bytes()),
-                Bound::Uuid(id) => statement.bind(id.to_vec()),
+                Bound::Uuid(id) => statement.bind(id),
             };
         }
         drain(declared, statement.fetch(&mut self.connection), columns, sink).await

@@ -6,11 +6,8 @@ mod connect;
 use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
 
 use sqlx::{
-    Arguments as _, AssertSqlSafe, Connection as _, Either, Executor as _, PgConnection, Postgres, Row as _,
-    SqlSafeStr as _, Statement as _,
-    encode::IsNull,
-    error::BoxDynError,
-    postgres::{PgArgumentBuffer, PgArguments, PgHasArrayType, PgTypeInfo, types::Oid},
+    Arguments as _, AssertSqlSafe, Connection as _, Either, Executor as _, PgConnection, Row as _, SqlSafeStr as _,
+    Statement as _, postgres::PgArguments,
 };
 
 use self::binary::{Binary, Codec};
@@ -78,9 +75,7 @@ impl Session {
             let ids = ids.iter().copied().filter(|id| kind.admits(id));
             let added = match kind {
                 Kind::Integer => arguments.add(ids.filter_map(|id| id.parse().ok()).collect::<Vec<i64>>()),
-                Kind::Uuid => {
-                    arguments.add(ids.filter_map(|id| parse_uuid(id.as_bytes())).map(Uuid).collect::<Vec<_>>())
-                }
+                Kind::Uuid => arguments.add(ids.filter_map(|id| parse_uuid(id.as_bytes())).collect::<Vec<_>>()),
                 _ => arguments.add(ids.collect::<Vec<_>>()),
             };
             added.map_err(sqlx::Error::Encode)?;
@@ -117,26 +112,5 @@ impl Session {
         }
         let sql = query.render(|n| format!("(${}::{})", n + 1, casts[n])).into();
         Ok(Plan { sql, parameters, columns: Binary.describe(statement.columns()).0 })
-    }
-}
-
-struct Uuid([u8; 16]);
-
-impl sqlx::Type<Postgres> for Uuid {
-    fn type_info() -> PgTypeInfo {
-        PgTypeInfo::with_oid(Oid(2950))
-    }
-}
-
-impl PgHasArrayType for Uuid {
-    fn array_type_info() -> PgTypeInfo {
-        PgTypeInfo::with_oid(Oid(2951))
-    }
-}
-
-impl sqlx::Encode<'_, Postgres> for Uuid {
-    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
-        buffer.extend_from_slice(&self.0);
-        Ok(IsNull::No)
     }
 }

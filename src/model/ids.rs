@@ -2,91 +2,116 @@
 
 use std::cmp::Ordering;
 
-/// Distinct ids in one allocation, shortest first and then by bytes, which is numeric order for
-/// numbers. Neighbours in a batch are then neighbours in the origin's index.
+/// Distinct ids, shortest first and then by bytes, which is numeric order for numbers. Neighbours
+/// in a batch are then neighbours in the origin's index. It takes no more memory than its text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct IdSet {
-    ids: IdSetBuilder,
+    runs: Vec<Run>,
 }
 
 /// Collects ids in any order, repeats included.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default)]
 pub struct IdSetBuilder {
+    runs: Vec<Run>,
+    pushed: usize,
+}
+
+/// The ids of one length, end to end.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Run {
+    width: usize,
+    count: usize,
     text: String,
-    ends: Vec<usize>,
+    /// The place in the set of its first id.
+    first: usize,
 }
 
 fn order(a: &str, b: &str) -> Ordering {
     a.len().cmp(&b.len()).then_with(|| a.cmp(b))
 }
 
+impl Run {
+    fn get(&self, index: usize) -> &str {
+        &self.text[index * self.width..][..self.width]
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &str> + Clone {
+        (0..self.count).map(|index| self.get(index))
+    }
+
+    fn sort(&mut self) {
+        if !self.iter().is_sorted_by(|a, b| a < b) {
+            let mut ids: Vec<&str> = self.iter().collect();
+            ids.sort_unstable();
+            ids.dedup();
+            (self.count, self.text) = (ids.len(), ids.concat());
+        }
+    }
+}
+
 impl IdSetBuilder {
     pub fn push(&mut self, id: &str) {
-        self.text.push_str(id);
-        self.ends.push(self.text.len());
+        let at = self.runs.binary_search_by_key(&id.len(), |run| run.width).unwrap_or_else(|at| {
+            self.runs.insert(at, Run { width: id.len(), ..Run::default() });
+            at
+        });
+        self.runs[at].text.push_str(id);
+        self.runs[at].count += 1;
+        self.pushed += 1;
     }
 
     /// How many ids were pushed, repeats included.
     pub fn pushed(&self) -> usize {
-        self.ends.len()
-    }
-
-    fn get(&self, index: usize) -> &str {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.text[start..self.ends[index]]
+        self.pushed
     }
 
     pub fn build(mut self) -> IdSet {
-        if !(1..self.pushed()).all(|i| order(self.get(i - 1), self.get(i)).is_lt()) {
-            let mut ids: Vec<&str> = (0..self.pushed()).map(|i| self.get(i)).collect();
-            ids.sort_unstable_by(|a, b| order(a, b));
-            ids.dedup();
-            let mut sorted = Self::default();
-            ids.into_iter().for_each(|id| sorted.push(id));
-            self = sorted;
+        let mut first = 0;
+        for run in &mut self.runs {
+            run.sort();
+            run.text.shrink_to_fit();
+            (run.first, first) = (first, first + run.count);
         }
-        self.text.shrink_to_fit();
-        self.ends.shrink_to_fit();
-        IdSet { ids: self }
+        IdSet { runs: self.runs }
     }
 }
 
 impl IdSet {
     pub fn len(&self) -> usize {
-        self.ids.pushed()
+        self.runs.last().map_or(0, |run| run.first + run.count)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.runs.is_empty()
     }
 
     /// The id at `index`, which must be below [`len`](Self::len).
     pub fn get(&self, index: usize) -> &str {
-        self.ids.get(index)
+        let run = &self.runs[self.runs.partition_point(|run| run.first <= index) - 1];
+        run.get(index - run.first)
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
-        (0..self.len()).map(|index| self.get(index))
+    pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
+        self.runs.iter().flat_map(Run::iter)
     }
 
     pub fn position(&self, id: &str) -> Option<usize> {
-        let (mut low, mut high) = (0, self.len());
+        let run = &self.runs[self.runs.binary_search_by_key(&id.len(), |run| run.width).ok()?];
+        let (mut low, mut high) = (0, run.count);
         while low < high {
             let middle = low.midpoint(high);
-            match order(self.get(middle), id) {
+            match run.get(middle).cmp(id) {
                 Ordering::Less => low = middle + 1,
                 Ordering::Greater => high = middle,
-                Ordering::Equal => return Some(middle),
+                Ordering::Equal => return Some(run.first + middle),
             }
         }
         None
     }
 
-    /// Linear in both, and it needs no memory but the result's.
+    /// Linear in both.
     pub fn union(&self, other: &Self) -> Self {
-        let text = String::with_capacity(self.ids.text.len() + other.ids.text.len());
-        let mut ids = IdSetBuilder { text, ends: Vec::with_capacity(self.len() + other.len()) };
-        let mut others = other.iter().peekable();
+        let (mut ids, mut others) = (IdSetBuilder::default(), other.iter().peekable());
         for id in self.iter() {
             while let Some(earlier) = others.next_if(|other| order(other, id).is_lt()) {
                 ids.push(earlier);
@@ -95,17 +120,15 @@ impl IdSet {
             ids.push(id);
         }
         others.for_each(|id| ids.push(id));
-        Self { ids }
+        ids.build()
     }
 
     /// For each id of this set in turn, its position in `other`. Linear in both.
     pub fn positions_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Option<usize>> + 'a {
-        let mut next = 0;
+        let mut others = other.iter().enumerate().peekable();
         self.iter().map(move |id| {
-            while next < other.len() && order(other.get(next), id).is_lt() {
-                next += 1;
-            }
-            (next < other.len() && other.get(next) == id).then_some(next)
+            while others.next_if(|(_, other)| order(other, id).is_lt()).is_some() {}
+            others.next_if(|(_, other)| *other == id).map(|(place, _)| place)
         })
     }
 }
@@ -128,6 +151,8 @@ mod tests {
         assert_eq!(set.iter().collect::<Vec<_>>(), ["7", "9", "10", "007"]);
         assert_eq!(set.position("007"), Some(3));
         assert_eq!(set.position("07"), None);
+        let odd: IdSet = ["é", "", "ab", "", "é"].into_iter().collect();
+        assert_eq!((0..odd.len()).map(|index| odd.get(index)).collect::<Vec<_>>(), ["", "ab", "é"]);
     }
 
     #[test]

@@ -31,7 +31,7 @@ impl Refresher {
         let (mut lane, mut random) = (None, 0.0);
         for (claim, data) in answers {
             // On a Cluster a request serves one slot, so a few keys of a slot stay due together.
-            let here = self.store.is_cluster().then(|| (self.store.lane(claim.key), claim.index / 64));
+            let here = self.store.is_cluster().then(|| (self.store.turn(claim.key), claim.index / 64));
             if here.is_none() || here != lane {
                 (lane, random) = (here, fastrand::f64());
             }

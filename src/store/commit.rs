@@ -2,7 +2,7 @@
 
 use redis::{Pipeline, Value};
 
-use super::{Key, Lease, PerKey, Store, keys::Part, link::Session, look::flags, scripts};
+use super::{Key, Lease, PerKey, Store, link::Session, look::flags, parts::Part, scripts};
 use crate::{
     model::{Expiry, GroupSpec, Held, Millis, NEVER, Record},
     policy::{self, Plan},
@@ -125,7 +125,7 @@ impl Lease {
             }
             // A round samples twelve records, so tidying can outpace any rate of new ones.
             let fills = part.items.iter().filter(|write| write.plan.record.unconfirmed).count();
-            let rounds = (fills * 8 + count + fastrand::usize(..64)) / 64;
+            let rounds = (fills * 64 + count + fastrand::usize(..512)) / 512;
             let bytes = plan.len() + values.iter().map(|value| value.len()).sum::<usize>();
             pipeline.add_command(scripts::COMMIT.call_of_size(count + hashes.len() + 1, bytes));
             part.items.iter().for_each(|write| _ = pipeline.arg(&write.key.name));
@@ -173,7 +173,7 @@ impl Store {
                 pipeline.add_command(scripts::EXTEND.call(part.items.len()));
                 part.items.iter().for_each(|swap| _ = pipeline.arg(&swap.key.name));
                 pipeline.arg(self.now());
-                for swap in &part.items {
+                for swap in part.items {
                     pipeline.arg(swap.from.at).arg(swap.from.slack).arg(expiry_text(swap.to, &mut itoa::Buffer::new()));
                 }
             },

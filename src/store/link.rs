@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, Pipeline, Value};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -16,12 +17,15 @@ use super::{
     StoreError,
     dial::{Address, Connection, Dialer},
     scripts,
+    slots::{self, Ranges},
 };
 use crate::model::Millis;
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// The least time between two attempts to connect.
 const REDIAL: Duration = Duration::from_millis(200);
+/// How soon a Cluster is asked again who has which slots, once that is in doubt.
+const RELEARN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
@@ -37,6 +41,7 @@ pub(super) struct Session {
     generation: u64,
     /// The server has `PEXPIRETIME`, which came with Redis 7.
     pub exact_expiry: bool,
+    ranges: Mutex<Ranges>,
     broken: Notify,
 }
 
@@ -105,7 +110,7 @@ impl Link {
 
 impl Session {
     /// Runs the pipeline that `ask` makes, which must be safe to run twice, on the primary that has `slot`.
-    pub async fn run(&self, slot: u16, ask: impl Fn() -> Pipeline) -> Result<Vec<Value>, StoreError> {
+    pub async fn run(&self, slot: u16, mut ask: impl FnMut() -> Pipeline) -> Result<Vec<Value>, StoreError> {
         let replies = match self.connection.pipeline(slot, ask()).await.map_err(StoreError::from) {
             Err(error) if error.is_missing_script() => {
                 let mut again = Pipeline::new();
@@ -117,6 +122,26 @@ impl Session {
             replies => replies,
         };
         replies.inspect_err(|error| self.witness(error))
+    }
+
+    pub fn ranges(&self) -> Ranges {
+        self.ranges.lock().clone()
+    }
+
+    pub fn doubt_ranges(&self) {
+        *self.ranges.lock() = Ranges::default();
+    }
+
+    /// Never returns. Work goes on without the ranges, a slot to a request.
+    async fn learn_ranges(&self) {
+        loop {
+            if !self.ranges().are_known()
+                && let Ok(Ok(ranges)) = self.connection.command(&slots::ask()).await.map(slots::read)
+            {
+                *self.ranges.lock() = Ranges::of(ranges);
+            }
+            tokio::time::sleep(RELEARN).await;
+        }
     }
 
     fn witness(&self, error: &StoreError) {
@@ -143,6 +168,7 @@ impl Shared {
                     tokio::select! {
                         () = session.broken.notified() => {}
                         () = self.heartbeat(&session) => {}
+                        () = session.learn_ranges(), if cluster => {}
                     }
                     if !cluster {
                         generation += 1;
@@ -164,7 +190,14 @@ impl Shared {
         let probe = |slot| redis::cmd("PEXPIRETIME").arg(format!("keepwarm:{{{}}}", tag(slot))).take();
         let exact_expiry = on_any_node(&connection, probe).await?.is_some();
         self.set_clock(&connection, true).await?;
-        Ok(Arc::new(Session { connection, address, generation, exact_expiry, broken: Notify::new() }))
+        Ok(Arc::new(Session {
+            connection,
+            address,
+            generation,
+            exact_expiry,
+            ranges: Mutex::default(),
+            broken: Notify::new(),
+        }))
     }
 
     /// Returns when the session is of no more use.

@@ -11,9 +11,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{
     Key, PerKey, Store, StoreError,
     app_lock::Action,
-    keys::Part,
     link::Session,
     look::{flags, read_records},
+    parts::Part,
     scripts,
 };
 use crate::model::{GroupSpec, Record, duration};

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use redis::{Cmd, FromRedisValue, Pipeline, Value};
 
-use super::{Key, PerKey, Store, StoreError, keys::Part, link};
+use super::{Key, PerKey, Store, StoreError, link, parts::Part};
 use crate::model::{Content, Expiry, KeyTemplate, NEVER, Observed, Record};
 
 /// How large a group's values have lately been, so that no read of them holds Redis for long.
@@ -44,7 +44,7 @@ impl Store {
         let ask = |part: &Part<'_, &Key<'_>>, session: &link::Session, pipeline: &mut Pipeline| {
             self.ask_records(template, part, pipeline);
             ask_all("MGET", part, pipeline);
-            ask_expiries(&part.items, session, pipeline);
+            ask_expiries(part.items, session, pipeline);
         };
         let read = |part: &Part<'_, &Key<'_>>, replies: Vec<Value>| {
             let mut replies = replies.into_iter();

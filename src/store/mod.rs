@@ -25,9 +25,11 @@ mod link;
 mod lists;
 mod lock;
 mod look;
+mod parts;
 mod requests;
 mod scripts;
 mod settings;
+mod slots;
 mod tracking;
 
 use std::sync::Arc;

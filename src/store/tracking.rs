@@ -6,11 +6,12 @@
 use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
 
 use futures_util::future::try_join_all;
-use redis::{Client, FromRedisValue, PushInfo, PushKind, Value, aio::MultiplexedConnection};
+use redis::{Client, PushInfo, PushKind, Value, aio::MultiplexedConnection};
 
 use super::{
     Health, Store, StoreError,
     dial::{self, Address, Dialer},
+    slots,
 };
 
 /// Told the names of some keys that changed, or `None` when any may have.
@@ -39,18 +40,12 @@ impl Store {
             Dialer::Single(client) => Ok(vec![(**client).clone()]),
             Dialer::Sentinel(sentinels) => Ok(vec![sentinels.like.at(sentinels.primary().await?)?]),
             Dialer::Cluster(cluster) => {
-                let ranges: Vec<Vec<Value>> = self.query(redis::cmd("CLUSTER").arg("SLOTS")).await?;
-                let owners: Option<BTreeSet<Address>> = ranges.into_iter().map(owner).collect();
-                owners.ok_or_else(StoreError::unexpected_reply)?.into_iter().map(|at| cluster.like.at(at)).collect()
+                let ranges = slots::read(self.query(&slots::ask()).await?)?;
+                let owners: BTreeSet<Address> = ranges.into_iter().map(|(_, owner)| owner).collect();
+                owners.into_iter().map(|at| cluster.like.at(at)).collect()
             }
         }
     }
-}
-
-/// The primary in a row of `CLUSTER SLOTS`.
-fn owner(range: Vec<Value>) -> Option<Address> {
-    let mut node = range.into_iter().nth(2)?.into_sequence().ok()?.into_iter();
-    Some((String::from_redis_value(node.next()?).ok()?, u16::from_redis_value(node.next()?).ok()?))
 }
 
 async fn listen(node: &Client, prefixes: &[&[u8]], on_change: OnChange) -> Result<MultiplexedConnection, StoreError> {

@@ -124,3 +124,21 @@ fn a_slot_that_is_half_moved_does_not_stop_the_others() {
     });
     assert_refreshing(&shop, &mut cluster.client(), &keys);
 }
+
+#[test]
+fn a_batch_over_many_slots_is_written_after_one_of_them_has_moved_during_its_load() {
+    let (cluster, shop) = (Cluster::start(), Shop::with_items(200));
+    let project = shop.config(&cluster.config()).group("item", 1..=200, "lease: 5s, confirm_after: 5m").project();
+    let keys = keys_of("item", 200);
+    shop.hold();
+    let service = project.run();
+    shop.wait_for_a_held_load();
+
+    cluster.call::<()>(&["SET", &keys[1], "the app's"]);
+    cluster.reshard(cluster.slot(&keys[0]));
+    shop.release();
+    service.wait_for_keys("fresh", 199);
+    assert_eq!(cluster.client().get(&keys[1]).unwrap(), "the app's");
+    assert_eq!(shop.loaded().len(), 200, "a key that was written was loaded again");
+    assert_eq!(service.metric("keepwarm_redis_errors_total", &[]), 0.0);
+}

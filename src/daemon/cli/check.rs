@@ -2,17 +2,25 @@
 
 use std::{ops::ControlFlow, path::Path, sync::Arc};
 
+use futures_util::{StreamExt as _, stream};
+
 use super::{
     Verdict,
     rehearsal::{Needs, Rehearsal},
-    session::{Access, Inventory, ListProblems, Session},
+    session::{Access, GROUPS_AT_ONCE, Inventory, ListProblems, Session},
     text,
 };
 use crate::{
-    daemon::{config::ListSource, origin::Origin, supervisor::Prepared},
+    daemon::{
+        config::ListSource,
+        origin::{Origin, OriginError},
+        supervisor::Prepared,
+    },
     model::{GroupSpec, IdSet, KeyTemplate, NEVER},
-    store::{Store, StoreError},
+    store::StoreError,
 };
+
+type Trial = Result<(Inventory, Rehearsal), OriginError>;
 
 pub async fn check(path: &Path, connect: bool) -> Verdict {
     let session = Session::open(path, None, Access::ReadOnly).await?;
@@ -21,10 +29,11 @@ pub async fn check(path: &Path, connect: bool) -> Verdict {
         try_a_lock(&session).await?;
         text::ok("Redis answers, and gives a lock");
     }
+    // Every window that has not ended counts, so that tonight's list is checked today.
+    let listed: Vec<_> = session.groups.iter().map(|group| group.lists.ids_at(NEVER, session.store.now())).collect();
+    let mut trials = if connect { try_the_origins(&session, &listed).await? } else { Vec::new() }.into_iter();
     let (mut well, mut needs) = (true, Needs::default());
-    for group in &session.groups {
-        // Every window that has not ended counts, so that tonight's list is checked today.
-        let ids = group.lists.ids_at(NEVER, session.store.now());
+    for (group, ids) in session.groups.iter().zip(&listed) {
         let remote = group.config.lists.iter().filter(|list| !matches!(list.source, ListSource::File(_))).count();
         let unread = if connect || remote == 0 {
             String::new()
@@ -36,8 +45,8 @@ pub async fn check(path: &Path, connect: bool) -> Verdict {
             text::error(problem);
             well = false;
         }
-        if connect {
-            well &= try_the_origin(&session.store, group, &ids, &mut needs).await?;
+        if let Some(trial) = trials.next() {
+            well &= report(group, ids, trial, &mut needs);
             well &= try_the_bloom_query(group).await;
         }
     }
@@ -60,21 +69,30 @@ async fn try_a_lock(session: &Session) -> Result<(), StoreError> {
     locked.into_iter().try_for_each(|locked| locked.map(drop))
 }
 
-async fn try_the_origin(store: &Store, group: &Prepared, ids: &IdSet, needs: &mut Needs) -> Result<bool, StoreError> {
-    let (Some(loader), Some(source)) = (&group.loader, &group.config.source) else { return Ok(true) };
+/// For each group: what Redis holds and what the origin says, or why the origin cannot be asked at all.
+async fn try_the_origins(session: &Session, listed: &[Arc<IdSet>]) -> Result<Vec<Trial>, StoreError> {
+    let probes = session.groups.iter().map(async |group| group.loader.as_ref()?.fetcher().probe().await.err());
+    let faults: Vec<Option<OriginError>> = stream::iter(probes).buffered(GROUPS_AT_ONCE).collect().await;
+    let to_ask =
+        listed.iter().zip(&faults).map(|(ids, fault)| if fault.is_none() { ids.clone() } else { Arc::default() });
+    let rehearsed = Rehearsal::of_all(session, &to_ask.collect::<Vec<_>>()).await?;
+    Ok(faults.into_iter().zip(rehearsed).map(|(fault, rehearsed)| fault.map_or(Ok(rehearsed), Err)).collect())
+}
+
+fn report(group: &Prepared, ids: &IdSet, trial: Trial, needs: &mut Needs) -> bool {
+    let Some(source) = &group.config.source else { return true };
     let (name, origin) = (&group.config.name, &source.origin.name);
-    if let Err(error) = loader.fetcher().probe().await {
-        text::error(format_args!("{name}: origin {origin}: {error}"));
-        return Ok(false);
-    }
-    let rehearsal = Rehearsal::of(group, &ids.iter().collect::<Vec<_>>()).await;
-    let inventory = Inventory::take(store, group, ids).await?;
+    let Ok((inventory, rehearsal)) =
+        trial.map_err(|error| text::error(format_args!("{name}: origin {origin}: {error}")))
+    else {
+        return false;
+    };
     needs.add(group, ids, &inventory, Some(&rehearsal));
     let well = rehearsal.report(name, ids.len());
     if well {
         text::ok(format_args!("{name}: origin {origin} answers"));
     }
-    Ok(well)
+    well
 }
 
 /// Stops at the first row.

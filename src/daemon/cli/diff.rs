@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use futures_util::{StreamExt as _, TryStreamExt as _, stream};
+
 use super::{
     Verdict,
     compare::{Change, compare},
-    session::Session,
+    session::{GROUPS_AT_ONCE, Session},
     text,
 };
 use crate::{
@@ -167,9 +169,14 @@ impl Findings {
 
 pub async fn diff(session: &Session, listed: &[std::sync::Arc<IdSet>]) -> Verdict {
     let (mut compared, mut matching) = (0, true);
-    for (group, ids) in session.groups.iter().zip(listed).filter(|(group, _)| group.loader.is_some()) {
-        let (store, name) = (&session.store, &group.config.name);
-        let pairs = Pair::of(store, group, &sample(store, group, ids).await?).await?;
+    let store = &session.store;
+    let each =
+        session.groups.iter().zip(listed).filter(|(group, _)| group.loader.is_some()).map(async |(group, ids)| {
+            Ok::<_, StoreError>((group, ids, Pair::of(store, group, &sample(store, group, ids).await?).await?))
+        });
+    let mut each = stream::iter(each).buffered(GROUPS_AT_ONCE);
+    while let Some((group, ids, pairs)) = each.try_next().await? {
+        let name = &group.config.name;
         let ours = match pairs.iter().filter(|pair| pair.is_ours()).count() {
             0 if pairs.is_empty() => ", as none is in Redis".into(),
             0 => String::new(),

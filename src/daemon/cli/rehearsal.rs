@@ -1,11 +1,12 @@
 //! Asking the origin without writing, and what that says about budget and memory.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use futures_util::{StreamExt as _, stream};
 use indicatif::HumanBytes;
 
 use super::{
-    session::{Inventory, Session},
+    session::{GROUPS_AT_ONCE, Inventory, Session},
     text,
 };
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
     format,
     model::{IdSet, Loaded, Millis, State},
     refresh::Loader as _,
+    store::StoreError,
 };
 
 /// A rehearsal takes about this many seconds of an origin's budget, and a sample if that is too few.
@@ -30,13 +32,20 @@ pub struct Rehearsal {
 }
 
 impl Rehearsal {
-    pub async fn of(group: &Prepared, ids: &[&str]) -> Self {
+    /// For each group, what Redis holds of its `listed` ids and what its origin says about them.
+    pub async fn of_all(session: &Session, listed: &[Arc<IdSet>]) -> Result<Vec<(Inventory, Self)>, StoreError> {
+        let each = session.groups.iter().zip(listed).map(|(group, ids)| Self::of(group, ids));
+        let rehearsals = stream::iter(each).buffered(GROUPS_AT_ONCE).collect::<Vec<_>>();
+        let (inventories, rehearsals) = tokio::join!(session.inventories(listed), rehearsals);
+        Ok(inventories?.into_iter().zip(rehearsals).collect())
+    }
+
+    async fn of(group: &Prepared, ids: &IdSet) -> Self {
         let mut rehearsal = Self::default();
         let (Some(loader), Some(source)) = (&group.loader, &group.config.source) else { return rehearsal };
         let requests = (source.origin.max_requests_per_second * BUDGET_SECONDS).clamp(1.0, 200.0) as usize;
         let per_request = loader.fetcher().max_ids().max(1);
-        let sample: Vec<&str> =
-            ids.iter().copied().step_by(ids.len().div_ceil(requests * per_request).max(1)).collect();
+        let sample: Vec<&str> = ids.iter().step_by(ids.len().div_ceil(requests * per_request).max(1)).collect();
         for batch in sample.chunks(per_request) {
             let answers = loader.clone().admit().await.load(batch).await;
             for (id, answer) in batch.iter().zip(answers) {

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use futures_util::{StreamExt as _, future::join_all, stream};
+use futures_util::{StreamExt as _, TryStreamExt as _, future::join_all, stream};
 
 use super::{Usage, text};
 use crate::{
@@ -16,6 +16,9 @@ use crate::{
     model::{IdSet, Millis, NEVER, State},
     store::{Key, Store, StoreError},
 };
+
+/// How many groups a command works on at a time.
+pub const GROUPS_AT_ONCE: usize = 4;
 
 pub struct Session {
     pub config: Config,
@@ -65,6 +68,12 @@ impl Session {
         let at = at.unwrap_or_else(|| self.store.now());
         Ok(self.groups.iter().map(|group| group.lists.ids_at(at, at)).collect())
     }
+
+    /// What Redis holds for the `listed` ids of each group.
+    pub async fn inventories(&self, listed: &[Arc<IdSet>]) -> Result<Vec<Inventory>, StoreError> {
+        let each = self.groups.iter().zip(listed).map(|(group, ids)| Inventory::take(&self.store, group, ids));
+        stream::iter(each).buffered(GROUPS_AT_ONCE).try_collect().await
+    }
 }
 
 /// What is wrong with a group's lists, a line each.
@@ -108,13 +117,13 @@ pub struct Inventory {
 
 impl Inventory {
     /// It uses read commands only.
-    pub async fn take(store: &Store, group: &Prepared, ids: &IdSet) -> Result<Self, StoreError> {
+    async fn take(store: &Store, group: &Prepared, ids: &IdSet) -> Result<Self, StoreError> {
         let refresher = &engine::refresher(store, &group.config);
         let paused = store.is_paused(&group.config.spec.key).await?;
         let mut inventory = Self { paused, tally: Tally::naming_all_not_found(), ..Self::default() };
         let mut order: Vec<usize> = (0..ids.len()).collect();
         if store.is_cluster() {
-            order.sort_by_cached_key(|&place| store.lane(&refresher.key(ids.get(place))));
+            order.sort_by_cached_key(|&place| store.turn(&refresher.key(ids.get(place))));
         }
         let looks = order.chunks(500).map(async |places| {
             let keys: Vec<Key<'_>> = places.iter().map(|&place| refresher.key(ids.get(place))).collect();

@@ -9,7 +9,7 @@ use super::{
     Verdict,
     args::StatusArgs,
     rehearsal::Needs,
-    session::{Access, Inventory, ListProblems, Session},
+    session::{Access, ListProblems, Session},
     text,
 };
 use crate::{
@@ -40,8 +40,7 @@ pub async fn status(path: &Path, args: StatusArgs) -> Verdict {
     let session = Session::open(path, args.group.as_deref(), Access::ReadOnly).await?;
     let listed = session.listed(args.at.as_deref(), Access::ReadOnly).await?;
     let (mut groups, mut problems, mut needs) = (Vec::new(), Vec::new(), Needs::default());
-    for (group, ids) in session.groups.iter().zip(&listed) {
-        let inventory = Inventory::take(&session.store, group, ids).await?;
+    for ((group, ids), inventory) in session.groups.iter().zip(&listed).zip(session.inventories(&listed).await?) {
         needs.add(group, ids, &inventory, None);
         problems.extend(ListProblems::of(group).all());
         groups.push(Group {

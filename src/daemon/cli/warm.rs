@@ -14,7 +14,7 @@ use super::{
     diff::diff,
     rehearsal::{Needs, Rehearsal, requests},
     run::interrupted,
-    session::{Access, Inventory, ListProblems, Session},
+    session::{Access, ListProblems, Session},
     text,
 };
 use crate::{
@@ -140,10 +140,9 @@ fn report(name: &str, Completion { snapshot, given_up }: &Completion) -> bool {
 
 async fn dry_run(session: &Session, listed: &[Arc<IdSet>], args: &WarmArgs) -> Verdict {
     let (mut well, mut needs) = (true, Needs::default());
-    for (group, ids) in session.groups.iter().zip(listed) {
-        let (name, inventory) = (&group.config.name, Inventory::take(&session.store, group, ids).await?);
-        let rehearsal = Rehearsal::of(group, &ids.iter().collect::<Vec<_>>()).await;
-        let foreign = inventory.tally.count(State::Foreign);
+    let rehearsed = Rehearsal::of_all(session, listed).await?;
+    for ((group, ids), (inventory, rehearsal)) in session.groups.iter().zip(listed).zip(rehearsed) {
+        let (name, foreign) = (&group.config.name, inventory.tally.count(State::Foreign));
         let taken = if args.takeover { foreign } else { 0 };
         let due = (if args.force { ids.len() - foreign } else { inventory.due } + taken).min(ids.len());
         let fills = inventory.tally.count(State::Missing) + taken;

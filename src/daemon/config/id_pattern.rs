@@ -24,6 +24,8 @@ impl IdPattern {
         match &self.custom {
             _ if id.is_empty() => Err("is empty"),
             _ if id.len() > LONGEST => Err("is longer than 256 bytes"),
+            // Most ids are such, and none of the slower checks can fail them.
+            None if is_simple(id) => Ok(()),
             _ if id.contains(char::is_control) => Err("has a control character"),
             Some(pattern) if pattern.is_match(id) => Ok(()),
             Some(_) => Err("does not match id_pattern"),
@@ -34,6 +36,10 @@ impl IdPattern {
             None => Err("has more than letters, digits and _ - . @; set id_pattern if it is a real id"),
         }
     }
+}
+
+fn is_simple(id: &str) -> bool {
+    id.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
 }
 
 /// `1.23457E+18` and its kin.

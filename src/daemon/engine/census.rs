@@ -62,7 +62,7 @@ impl Engine {
         let (mut soonest, mut behind, mut lost) = (NEVER, 0, [0; 2]);
         let is_behind = |row: &Row| row.fresh_until <= cutover && row.state != Some(State::Foreign);
         census.next_change = NEVER;
-        census.urgent.clear();
+        census.urgent = Vec::new();
         for (row, index) in table.rows.iter().zip(0..) {
             // A finished key is reported as it was left.
             let state = row.state_at(if row.phase == Phase::Done { 0 } else { now });

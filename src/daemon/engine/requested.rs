@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Engine, Goal, table::Phase};
 use crate::{
-    model::{IdSet, Millis},
+    model::{IdSet, Millis, duration},
     store::REQUEST_LIFE,
 };
 
@@ -58,7 +58,9 @@ impl Engine {
             }
             let mut wake = self.advance();
             if !inbox.ids.lock().is_empty() {
-                wake = wake.min(crate::model::duration((next_intake - now).max(20)));
+                wake = wake.min(duration((next_intake - now).max(20)));
+            } else if self.table.rows.is_empty() {
+                wake = duration(REQUEST_LIFE);
             }
             tokio::select! {
                 () = stop.cancelled() => {}

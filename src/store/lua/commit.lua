@@ -11,6 +11,11 @@ local SET, DELETE, RENEW = 1, 2, 3
 
 if not live_lock(locks, token) then return false end
 
+local function set(key, value, until_, ...)
+  if until_ == '' then return call('SET', key, value, ...) end
+  return call('SET', key, value, 'PXAT', until_, ...)
+end
+
 local values
 local changed, first, at, arg = {}, 1, 1, 8
 for hash = count + 1, #KEYS - 1 do
@@ -26,18 +31,16 @@ for hash = count + 1, #KEYS - 1 do
     local unchanged
     if action == SET and expiry == 0 then
       -- NX is the whole guard of a key that was absent.
-      unchanged = until_ == '' and call('SET', key, value, 'NX') or until_ ~= '' and call('SET', key, value, 'NX', 'PXAT', until_)
+      unchanged = set(key, value, until_, 'NX')
     else
       values = values or call('MGET', unpack(KEYS, 1, count))
       unchanged = values[i] == seen and expires(key, expiry, slack, topped_up)
-      if not unchanged then
-        -- The app's write wins.
-      elseif action == RENEW then
+      if unchanged and action == RENEW then
         if patch ~= '' then call('SETRANGE', key, offset, patch) end
         if until_ == '' then call('PERSIST', key) else call('PEXPIREAT', key, until_) end
-      elseif action == SET then
-        if until_ == '' then call('SET', key, value) else call('SET', key, value, 'PXAT', until_) end
-      elseif action == DELETE then
+      elseif unchanged and action == SET then
+        set(key, value, until_)
+      elseif unchanged and action == DELETE then
         call('DEL', key)
       end
     end

@@ -15,6 +15,11 @@ pub fn parse(text: &str, mut ids: Collector) -> Result<Listing, String> {
     }
     for (index, line) in lines(text).enumerate() {
         let place = || format!("line {}", index + 1);
+        // Most lines have nothing to trim or to split.
+        if !line.is_empty() && line.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            add_headerless(&mut ids, line, place)?;
+            continue;
+        }
         let line = without_comment(line, &ids);
         if is_rounded_with_comma(line) {
             ids.add(bare(line), place)?;
@@ -55,6 +60,7 @@ fn is_rounded_with_comma(line: &str) -> bool {
 fn is_table(text: &str, ids: &Collector) -> bool {
     let separator = |c| COMMAS.contains(&c) || OTHER_SEPARATORS.contains(&c);
     let mut rows = lines(text)
+        .filter(|line| line.contains(separator))
         .map(|line| without_comment(line, ids))
         .filter(|line| line.trim_end_matches(separator).contains(separator) && !ids.is_id(line));
     let (Some(first), Some(second)) = (rows.next(), rows.next()) else { return false };

@@ -1,0 +1,142 @@
+//! How work on many keys is cut into requests.
+
+use futures_util::future::join_all;
+use redis::{Pipeline, Value};
+
+use super::{Key, PerKey, Store, StoreError, link::Session};
+
+/// What one request may weigh, in bytes of values. It bounds how long Redis is held.
+const REQUEST_WEIGHT: usize = 200_000;
+
+/// Items that one command can serve, in order of their homes.
+pub(super) struct Part<'a, I> {
+    pub items: &'a [&'a I],
+    /// The slot on a Cluster, and otherwise 0.
+    pub lane: u16,
+    /// No further part follows in this lane.
+    pub last: bool,
+}
+
+impl<'k, I: AsRef<Key<'k>>> Part<'_, I> {
+    /// The runs of items whose records are in one hash.
+    pub fn homes(&self) -> impl Iterator<Item = (u16, &[&I])> {
+        self.items.chunk_by(|a, b| a.as_ref().home == b.as_ref().home).map(|run| (run[0].as_ref().home, run))
+    }
+}
+
+impl Store {
+    /// Gives an answer for each item. `ask` adds the commands for a part, and `read` gets their replies.
+    /// A Cluster's nodes work side by side. The requests to one run in turn, so that other clients get theirs.
+    pub(super) async fn for_each_part<'k, I: AsRef<Key<'k>>, T>(
+        &self,
+        items: &[I],
+        weight: impl Fn(&I) -> usize,
+        ask: impl Fn(&Part<'_, I>, &Session, &mut Pipeline),
+        read: impl Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
+    ) -> PerKey<T> {
+        if items.is_empty() {
+            return Vec::new();
+        }
+        let session = match self.link.session().await {
+            Ok(session) => session,
+            Err(error) => return items.iter().map(|_| Err(error.clone())).collect(),
+        };
+        let mut order: Vec<usize> = (0..items.len()).collect();
+        order.sort_by_key(|&index| items[index].as_ref().home);
+        let sorted: Vec<&I> = order.iter().map(|&index| &items[index]).collect();
+        let (errand, ranges) = (Errand { store: self, session: &session, weight, ask, read }, session.ranges());
+        let mut nodes = Vec::new();
+        for items in sorted.chunk_by(|a, b| ranges.are_together(self.lane(a.as_ref()), self.lane(b.as_ref()))) {
+            nodes.push(errand.on_node(items));
+        }
+        let answers = join_all(nodes).await;
+        let mut placed: Vec<Option<Result<T, StoreError>>> = items.iter().map(|_| None).collect();
+        for (&index, answer) in order.iter().zip(answers.into_iter().flatten()) {
+            placed[index] = Some(answer);
+        }
+        placed.into_iter().flatten().collect()
+    }
+}
+
+struct Errand<'a, Weight, Ask, Read> {
+    store: &'a Store,
+    session: &'a Session,
+    weight: Weight,
+    ask: Ask,
+    read: Read,
+}
+
+impl<Weight, Ask, Read> Errand<'_, Weight, Ask, Read> {
+    fn lane<'k>(&self, item: &impl AsRef<Key<'k>>) -> u16 {
+        self.store.lane(item.as_ref())
+    }
+
+    /// Lanes share requests until one fails. Slots may be moving then, so each goes its own way.
+    async fn on_node<'k, I: AsRef<Key<'k>>, T>(&self, mut items: &[&I]) -> PerKey<T>
+    where
+        Weight: Fn(&I) -> usize,
+        Ask: Fn(&Part<'_, I>, &Session, &mut Pipeline),
+        Read: Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
+    {
+        let mut answers = Vec::new();
+        let is_shared = matches!(items, [first, .., last] if self.lane(first) != self.lane(last));
+        if is_shared && self.send(&mut items, &mut answers).await.is_err() {
+            self.session.doubt_ranges();
+        }
+        let mut lanes = Vec::new();
+        for mut items in items.chunk_by(|a, b| self.lane(a) == self.lane(b)) {
+            lanes.push(async move {
+                let mut answers = Vec::with_capacity(items.len());
+                if let Err(error) = self.send(&mut items, &mut answers).await {
+                    answers.extend(items.iter().map(|_| Err(error.clone())));
+                }
+                answers
+            });
+        }
+        let lanes = join_all(lanes).await;
+        answers.extend(lanes.into_iter().flatten());
+        answers
+    }
+
+    /// Takes each item that is answered off `items`, and stops at the first failure. Each request
+    /// is weighed when its turn comes, since the one before may have shown how large values are.
+    async fn send<'k, I: AsRef<Key<'k>>, T>(&self, items: &mut &[&I], answers: &mut PerKey<T>) -> Result<(), StoreError>
+    where
+        Weight: Fn(&I) -> usize,
+        Ask: Fn(&Part<'_, I>, &Session, &mut Pipeline),
+        Read: Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
+    {
+        while let Some(first) = items.first() {
+            let mut total = 0;
+            let fits = items.iter().position(|item| {
+                total += (self.weight)(item);
+                total > REQUEST_WEIGHT
+            });
+            let (load, left) = items.split_at(fits.unwrap_or(items.len()).max(1));
+            let (next_lane, mut parts) = (left.first().map(|item| self.lane(item)), Vec::new());
+            for items in load.chunk_by(|a, b| self.lane(a) == self.lane(b)) {
+                let lane = self.lane(items[0]);
+                parts.push((Part { items, lane, last: Some(lane) != next_lane }, 0));
+            }
+            let pipeline = || {
+                let mut pipeline = Pipeline::with_capacity(2 * parts.len());
+                for (part, commands) in &mut parts {
+                    let before = pipeline.len();
+                    (self.ask)(part, self.session, &mut pipeline);
+                    *commands = pipeline.len() - before;
+                }
+                pipeline
+            };
+            let mut replies = self.session.run(self.lane(first), pipeline).await?.into_iter();
+            for (part, commands) in parts {
+                let read = (self.read)(&part, replies.by_ref().take(commands).collect())?;
+                if read.len() != part.items.len() {
+                    return Err(StoreError::unexpected_reply());
+                }
+                *items = &items[read.len()..];
+                answers.extend(read.into_iter().map(Ok));
+            }
+        }
+        Ok(())
+    }
+}

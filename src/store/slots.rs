@@ -1,0 +1,44 @@
+//! Which of a Cluster's primaries has which slots.
+
+use std::sync::Arc;
+
+use redis::{Cmd, FromRedisValue, Value};
+
+use super::{StoreError, dial::Address};
+
+pub(super) fn ask() -> Cmd {
+    redis::cmd("CLUSTER").arg("SLOTS").take()
+}
+
+/// The first slot of each range in the reply to [`ask`], with its primary.
+pub(super) fn read(reply: Value) -> Result<Vec<(u16, Address)>, StoreError> {
+    let range = |row: Vec<Value>| {
+        let mut row = row.into_iter();
+        let first = u16::from_redis_value(row.next()?).ok()?;
+        let mut node = row.nth(1)?.into_sequence().ok()?.into_iter();
+        Some((first, (String::from_redis_value(node.next()?).ok()?, u16::from_redis_value(node.next()?).ok()?)))
+    };
+    let rows = Vec::<Vec<Value>>::from_redis_value(reply)?;
+    rows.into_iter().map(range).collect::<Option<_>>().ok_or_else(StoreError::unexpected_reply)
+}
+
+/// The runs of slots that one primary has, by the first slot of each. The default knows of none.
+#[derive(Clone, Default)]
+pub(super) struct Ranges(Option<Arc<[u16]>>);
+
+impl Ranges {
+    pub fn of(ranges: Vec<(u16, Address)>) -> Self {
+        let mut firsts: Vec<u16> = ranges.into_iter().map(|(first, _)| first).collect();
+        firsts.sort_unstable();
+        Self(Some(firsts.into()))
+    }
+
+    pub fn are_known(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn are_together(&self, a: u16, b: u16) -> bool {
+        let range = |firsts: &[u16], slot| firsts.partition_point(|&first| first <= slot);
+        a == b || self.0.as_ref().is_some_and(|firsts| range(firsts, a) == range(firsts, b))
+    }
+}

@@ -122,7 +122,7 @@ fn an_unlisted_id_keeps_its_key_and_is_not_loaded_again() {
 }
 
 #[test]
-fn adding_and_removing_fifty_thousand_ids_ten_times_leaves_memory_flat() {
+fn adding_and_removing_fifty_thousand_ids_again_and_again_leaves_memory_flat() {
     let (sale, nacos) = (Sale::new(0), MockNacos::start("[]"));
     let service = sale.run(&format!(
         "query: 'SELECT id, 1 AS version FROM unnest(ARRAY[0::bigint]) AS t(id) WHERE id IN ({{ids}})', \
@@ -134,7 +134,7 @@ fn adding_and_removing_fifty_thousand_ids_ten_times_leaves_memory_flat() {
             std::process::Command::new("ps").args(["-o", "rss=", "-p", &service.process.id().to_string()]).output();
         String::from_utf8(ps.unwrap().stdout).unwrap().trim().parse::<u64>().unwrap()
     };
-    let sizes: Vec<u64> = (1..=10)
+    let sizes: Vec<u64> = (1..=16)
         .map(|round| {
             nacos.publish(&lines(round * 100_000..round * 100_000 + 50_000));
             service.wait_for_keys("not_found", 50_000);
@@ -144,8 +144,8 @@ fn adding_and_removing_fifty_thousand_ids_ten_times_leaves_memory_flat() {
             resident_kb()
         })
         .collect();
-    // The allocator makes single readings differ by a tenth.
-    let (early, late) = (sizes[..4].iter().max().unwrap(), sizes[7..].iter().min().unwrap());
+    // The allocator takes some rounds to settle, and makes single readings differ by a tenth.
+    let (early, late) = (sizes[..7].iter().max().unwrap(), sizes[12..].iter().min().unwrap());
     assert!(*late < early + early / 8, "{sizes:?}");
     println!("resident kB after each round: {sizes:?}");
 }

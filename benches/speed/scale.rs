@@ -1,6 +1,9 @@
 //! A million keys, and what keepwarm does to Redis's other clients.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{
+    process::Command,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use crate::{
     rig::{
@@ -64,10 +67,22 @@ fn get_p99(redis: &Redis, work: impl FnOnce()) -> f64 {
     })
 }
 
+/// Confines a process, and what it starts from now on, to a list of processors.
+fn pin(process: u32, processors: &str) {
+    let pinned = Command::new("taskset").args(["-acp", processors, &process.to_string()]).output().unwrap();
+    assert!(pinned.status.success(), "{}", String::from_utf8_lossy(&pinned.stderr));
+}
+
+/// Redis gets a processor to itself, since its slow log counts any wait for one as part of a script.
 pub fn neighbours() {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap().trim();
+    let (first, last) = (allowed.split(['-', ',']).next().unwrap(), allowed.rsplit(['-', ',']).next().unwrap());
+    pin(std::process::id(), last);
     for (name, rows, text) in [("100 B", KEYS, 20), ("500 B", KEYS, 416), ("100 KB", 2000, 100_000)] {
         let shop = Shop::with_text(Engine::Postgres, rows, text);
         let redis = Redis::start_with(&["--slowlog-log-slower-than", "50", "--slowlog-max-len", "1000000"]);
+        pin(redis.process.id(), first);
         let project = shop.project(&at(&redis), "", "format: envelope, ttl: 30m");
         let quiet = get_p99(&redis, rest);
         cold_fill(&project, &redis, rows);
@@ -86,4 +101,5 @@ pub fn neighbours() {
              another client's GET p99 goes from {quiet:.2} to {busy:.1} ms"
         );
     }
+    pin(std::process::id(), allowed);
 }

@@ -76,6 +76,8 @@ pub fn wide() {
     commands("1,000 groups of 100", &project);
     let service = project.run();
     wait_until_confirmed(&service, KEYS);
+    // For one round after a start the sweeps run at full pace.
+    std::thread::sleep(std::time::Duration::from_secs(10));
     let (in_redis, own) = idle_cpu(&redis, &service);
     let page = |path| quantile((0..20).map(|_| seconds(|| drop(service.get(path))) * 1e3).collect(), 0.5);
     let (metrics, status) = (page("/metrics"), page("/api/status"));

@@ -3,6 +3,7 @@
 use std::{
     process::Command,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
 };
 
 use crate::{
@@ -23,9 +24,14 @@ pub fn million() {
 
     let service = project.run();
     wait_until_confirmed(&service, shop.rows);
+    let idle = |when: &str| {
+        let (in_redis, own) = idle_cpu(&redis, &service);
+        println!("idle, {when}: keepwarm {own:.1}% of a core, Redis {in_redis:.1}%");
+    };
     rest();
-    let (in_redis, own) = idle_cpu(&redis, &service);
-    println!("idle: keepwarm {own:.1}% of a core, Redis {in_redis:.1}%");
+    idle("in the round of sweeps after the fill");
+    std::thread::sleep(Duration::from_secs(80));
+    idle("from then on");
     println!("memory: {:.0} MB at its peak, {:.0} MB now", memory(&service, "VmHWM"), memory(&service, "VmRSS"));
     for path in ["/metrics", "/api/status", "/"] {
         let times = (0..200).map(|_| seconds(|| assert_eq!(service.get(path).0, 200)) * 1e3).collect();
@@ -57,7 +63,7 @@ fn get_p99(redis: &Redis, work: impl FnOnce()) -> f64 {
             let (mut connection, mut times) = (redis.connect(), Vec::new());
             while !stop.load(Relaxed) {
                 times.push(seconds(|| redis::cmd("GET").arg("other").exec(&mut connection).unwrap()) * 1e3);
-                std::thread::sleep(std::time::Duration::from_millis(1));
+                std::thread::sleep(Duration::from_millis(1));
             }
             quantile(times, 0.99)
         });
@@ -96,8 +102,9 @@ pub fn neighbours() {
         let micros = |entry: &Vec<redis::Value>| redis::from_redis_value_ref::<f64>(&entry[2]).unwrap() / 1e3;
         let scripts: Vec<f64> = log.iter().filter(is_script).map(micros).collect();
         let [middle, high, worst] = [0.5, 0.99, 1.0].map(|share| quantile(scripts.clone(), share));
+        let (slow, all) = (scripts.iter().filter(|&&time| time > 5.0).count(), scripts.len());
         println!(
-            "{name:>6} values: a script takes {middle:.1} ms, {high:.1} at p99 and {worst:.1} at worst; \
+            "{name:>6} values: a script takes {middle:.1} ms, {high:.1} at p99 and {worst:.1} at worst ({slow} of {all} over 5); \
              another client's GET p99 goes from {quiet:.2} to {busy:.1} ms"
         );
     }

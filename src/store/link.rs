@@ -35,6 +35,19 @@ pub enum Health {
     Down(StoreError),
 }
 
+/// `None` while callers should wait for the attempt under way.
+type Current = Option<Result<Arc<Session>, StoreError>>;
+
+impl Health {
+    fn of(current: &Current) -> Self {
+        match current {
+            None => Self::Connecting,
+            Some(Ok(session)) => Self::Up(session.generation),
+            Some(Err(error)) => Self::Down(error.clone()),
+        }
+    }
+}
+
 pub(super) struct Session {
     connection: Connection,
     address: Option<Address>,
@@ -52,8 +65,7 @@ pub(super) struct Link {
 
 struct Shared {
     dialer: Dialer,
-    /// `None` while callers should wait for the attempt under way.
-    current: watch::Sender<Option<Result<Arc<Session>, StoreError>>>,
+    current: watch::Sender<Current>,
     start: Instant,
     /// Redis's clock at `start`, in microseconds.
     clock_at_start: AtomicI64,
@@ -79,11 +91,13 @@ impl Link {
     }
 
     pub fn health(&self) -> Health {
-        match &*self.shared.current.borrow() {
-            None => Health::Connecting,
-            Some(Ok(session)) => Health::Up(session.generation),
-            Some(Err(error)) => Health::Down(error.clone()),
-        }
+        Health::of(&self.shared.current.borrow())
+    }
+
+    pub async fn health_other_than(&self, known: &Health) -> Health {
+        let mut current = self.shared.current.subscribe();
+        let changed = current.wait_for(|current| Health::of(current) != *known).await;
+        changed.map_or(Health::Connecting, |current| Health::of(&current))
     }
 
     pub async fn session(&self) -> Result<Arc<Session>, StoreError> {

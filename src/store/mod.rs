@@ -91,6 +91,11 @@ impl Store {
         self.link.health()
     }
 
+    /// Waits for a change.
+    pub async fn health_other_than(&self, known: &Health) -> Health {
+        self.link.health_other_than(known).await
+    }
+
     pub fn is_cluster(&self) -> bool {
         self.link.is_cluster()
     }

@@ -24,6 +24,7 @@ macro_rules! on_each_database {
     )*};
 }
 
+mod budget;
 mod http;
 mod matching;
 mod sessions;

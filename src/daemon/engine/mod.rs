@@ -172,9 +172,10 @@ impl Engine {
         (self.goal, self.sweeps, self.shared, self.listing) =
             (Goal::Forever, Sweeps::new(shared.pace.clone()), shared, listing);
         self.listing.mark_changed();
-        let _ = self.refresher.store().connect().await;
+        let store = self.refresher.store().clone();
+        let _ = store.connect().await;
         while !stop.is_cancelled() {
-            let wake = self.advance();
+            let (health, wake) = (store.health(), self.advance());
             tokio::select! {
                 biased;
                 () = stop.cancelled() => {}
@@ -184,6 +185,7 @@ impl Engine {
                 }
                 Some(event) = self.tasks.join_next() => self.handle(event),
                 () = self.changes.news.notified() => {}
+                _ = store.health_other_than(&health) => {}
                 () = tokio::time::sleep(wake) => {}
             }
         }
@@ -248,9 +250,8 @@ impl Engine {
         }
         let mut wake = (self.table.next_deadline() + self.stagger).min(self.next_census_at());
         wake = wake.min(self.follow_changes(now).unwrap_or(NEVER));
-        for sweep in Sweep::BOTH.into_iter().filter(|_| forever) {
+        for sweep in Sweep::BOTH.into_iter().filter(|_| forever && reachable) {
             match self.sweeps.next_at(sweep, self.table.rows.len(), now).unwrap_or(NEVER) {
-                _ if !reachable => wake = wake.min(now + 50),
                 at if at <= now => self.start_sweep(sweep, now),
                 at => wake = wake.min(at),
             }

@@ -18,7 +18,7 @@ const BURST: Millis = 10_000;
 const EXISTS_COST: i64 = 450;
 const READ_COST: i64 = 2800;
 const LANE_COST: i64 = 6000;
-const GROUP_COST: i64 = 60_000;
+const GROUP_COST: i64 = 100_000;
 const REPORT_COST: i64 = 6000;
 const REPORTED_KEY_COST: i64 = 1500;
 /// Past this many keys, a look-up misses the processor's cache and costs over twice as much.

@@ -4,7 +4,7 @@ use std::{
     ops::ControlFlow,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -26,6 +26,8 @@ use crate::{
 
 /// The longest that a list's failure to reach the origin holds up loads.
 const LIST_WAIT: Millis = 250;
+/// From this rate on, a process pays for a hundredth of a second's requests at once, to spare Redis a call for each.
+const IN_BLOCKS: f64 = 1000.0;
 
 #[derive(Clone)]
 pub enum Budget {
@@ -40,6 +42,8 @@ pub struct Gate {
     pub origin: Origin,
     budget: Budget,
     has_spent: AtomicBool,
+    /// What is left of the last block.
+    prepaid: AtomicU32,
     pub(super) slots: Arc<Semaphore>,
     /// Held by whoever is first in line for the budget. It keeps a lone budget's next free moment.
     pub(super) line: Mutex<Instant>,
@@ -53,6 +57,7 @@ impl Gate {
             origin: Origin::new(config)?,
             budget,
             has_spent: AtomicBool::new(false),
+            prepaid: AtomicU32::new(0),
             slots: Arc::new(Semaphore::new(config.concurrency)),
             line: Mutex::new(Instant::now()),
             breaker: Breaker::default(),
@@ -70,18 +75,25 @@ impl Gate {
             *free = Instant::now() + Duration::from_secs_f64(2.0 / rate);
             return Ok(());
         };
-        let first = !self.has_spent.swap(true, Relaxed);
+        let block = if rate < IN_BLOCKS { 1 } else { (rate / 100.0) as u32 };
+        let pay = || store.spend(address, rate / f64::from(block), !self.has_spent.swap(true, Relaxed));
         let nobody_waits = self.line.try_lock().is_ok();
-        if nobody_waits && store.spend(address, rate, first).await?.is_none() {
+        if block == 1 && nobody_waits && pay().await?.is_none() {
             return Ok(());
         }
+        // Only the first in line buys a block, so a process never holds more than one.
         let _first = self.line.lock().await;
-        while let Some(wait) = store.spend(address, rate, false).await? {
+        if self.prepaid.load(Relaxed) > 0 {
+            self.prepaid.fetch_sub(1, Relaxed);
+            return Ok(());
+        }
+        while let Some(wait) = pay().await? {
             // A little at random, so that no replica always comes first.
             let wait = wait.min(Duration::from_secs(1)) + Duration::from_micros(fastrand::u64(..2000));
             tokio::time::sleep(wait).await;
             self.counters.budget_wait.inc_by(wait.as_secs_f64());
         }
+        self.prepaid.store(block - 1, Relaxed);
         Ok(())
     }
 

@@ -68,15 +68,15 @@ impl Supervisor {
 
 /// Logs when Redis goes and comes. Never returns.
 pub(super) async fn log_health(store: &Store) {
-    let mut was_up = None;
+    let (mut health, mut was_up) = (Health::Connecting, None);
     loop {
-        match store.health() {
+        health = store.health_other_than(&health).await;
+        match &health {
             Health::Up(_) if was_up.replace(true) != Some(true) => tracing::info!("connected to Redis"),
             Health::Down(error) if was_up.replace(false) != Some(false) => {
                 tracing::error!(error = error.to_string(), "Redis is unreachable; trying again until it is back");
             }
             _ => {}
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }

@@ -8,7 +8,7 @@ bench | chaos) needs="cc redis postgres" ;;
 test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl npm venv redis-py jdk jackson chromium prometheus" ;;
 lint) needs="cc shellcheck npm venv flake8 jdk jackson" ;;
 screenshot) needs="cc redis chromium" ;;
-test-deploy) needs="cc openssl systemd" ;;
+test-deploy) needs="openssl systemd" ;;
 *)
     echo "usage: $0 demo|test|lint|bench|chaos|test-servers|test-nacos|test-deploy|screenshot" >&2
     exit 2
@@ -81,7 +81,7 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
-if ! has cargo; then
+if [ "$purpose" != test-deploy ] && ! has cargo; then
     echo "make $purpose needs Rust: see https://rustup.rs" >&2
     exit 1
 fi

@@ -15,7 +15,7 @@ use super::engine::{Route, Routes, Shared};
 use crate::{
     model::{duration, millis},
     policy::backoff,
-    store::{OnChange, Store, StoreError},
+    store::{AFTER_REFUSAL, OnChange, Store, StoreError},
 };
 
 const PROVE_EVERY: Duration = Duration::from_millis(500);
@@ -23,8 +23,6 @@ const PROVE_EVERY: Duration = Duration::from_millis(500);
 const MOST_PREFIXES: usize = 8;
 /// A link that has lasted this long starts its backoff again.
 const STEADY: Duration = Duration::from_secs(60);
-/// Each refusal is an entry in the server's ACL log.
-const AFTER_REFUSAL: i64 = 300_000;
 
 pub struct Listener {
     pub store: Store,

@@ -2,6 +2,9 @@
 
 use std::cmp::Ordering;
 
+/// The longest id, in bytes.
+pub const LONGEST_ID: usize = 256;
+
 /// Distinct ids, shortest first and then by bytes, which is numeric order for numbers. Neighbours
 /// in a batch are then neighbours in the origin's index. It takes no more memory than its text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,7 @@ mod record;
 mod secret;
 mod spec;
 
-pub use ids::{IdSet, IdSetBuilder};
+pub use ids::{IdSet, IdSetBuilder, LONGEST_ID};
 pub use key::KeyTemplate;
 pub use observed::{Content, Expiry, Observed};
 pub use record::{Held, Record, digest, has_rows};

@@ -20,7 +20,7 @@ use super::warnings::Warnings;
 use crate::{
     model::{GroupSpec, KeyTemplate, Millis, duration, millis},
     policy,
-    store::{OnChange, Store, StoreError},
+    store::{AFTER_REFUSAL, OnChange, Store, StoreError},
 };
 
 const TRUST: Millis = 1000;
@@ -187,10 +187,11 @@ impl<V: Clone + Send + Sync + 'static> Shared<V> {
                 }
             };
             let Err::<std::convert::Infallible, StoreError>(error) = listening.await;
-            warnings.warn(template.as_str(), "not hearing of changes, so local values last one second", error);
+            warnings.warn(template.as_str(), "not hearing of changes, so local values last one second", &error);
             tried.take();
             failures += 1;
-            tokio::time::sleep(duration(policy::backoff(failures, 100, 10_000, fastrand::f64()))).await;
+            let wait = policy::backoff(failures, 100, 10_000, fastrand::f64());
+            tokio::time::sleep(duration(if error.is_refusal() { AFTER_REFUSAL } else { wait })).await;
         }
     }
 }

@@ -9,9 +9,11 @@ use super::{
     miss::Miss,
     served::Answer,
 };
-use crate::{format, model::Millis, store::StoreError};
-
-const LONGEST_ID: usize = 256;
+use crate::{
+    format,
+    model::{LONGEST_ID, Millis},
+    store::StoreError,
+};
 
 /// What a read of Redis found.
 pub(super) enum Found<T> {

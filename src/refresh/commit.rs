@@ -57,13 +57,12 @@ impl Refresher {
         let moment = self.moment();
         for ((index, write), result) in places.into_iter().zip(&writes).zip(results) {
             let record = &write.plan.record;
-            let (outcome, expiry) = match (&result, record.held) {
-                (Ok(Committed::Written), Held::Withheld) => (Outcome::Withheld, Some(write.expiry)),
-                (Ok(Committed::Written), Held::Value) => (Outcome::Written, Some(Expiry::exactly(record.expires_at))),
-                (Ok(Committed::Written), _) => (Outcome::NotFound, Some(Expiry::exactly(record.expires_at))),
-                (Ok(Committed::Changed), _) => (Outcome::Changed, None),
-                (Ok(Committed::LockLost), _) => (Outcome::LockLost, None),
-                (Err(error), _) => (Outcome::Unreachable(error.clone()), None),
+            let (outcome, expiry) = match result {
+                Ok(Committed::Written) if record.held == Held::Withheld => (Outcome::Withheld, Some(write.expiry)),
+                Ok(Committed::Written) => (Outcome::of_writing(record.held), Some(Expiry::exactly(record.expires_at))),
+                Ok(Committed::Changed) => (Outcome::Changed, None),
+                Ok(Committed::LockLost) => (Outcome::LockLost, None),
+                Err(error) => (Outcome::Unreachable(error), None),
             };
             let status = expiry.map(|expiry| policy::status_of_ours(&self.spec, record, expiry, &moment));
             reports[index] = Report { outcome, status };

@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Instant};
 
 pub use self::survey::Sighting;
 use crate::{
-    model::{Cutovers, GroupSpec, Loaded, Millis, millis},
+    model::{Cutovers, GroupSpec, Held, Loaded, Millis, millis},
     policy::{Moment, Status},
     store::{Key, Store, StoreError, ValueSize},
 };
@@ -70,6 +70,16 @@ pub enum Outcome {
     /// The load failed, for this reason.
     Failed(Arc<str>),
     Unreachable(StoreError),
+}
+
+impl Outcome {
+    fn of_writing(held: Held) -> Self {
+        match held {
+            Held::Value => Self::Written,
+            Held::NullMarker | Held::Absence => Self::NotFound,
+            Held::Withheld | Held::Theirs => Self::Withheld,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -148,11 +158,11 @@ impl Refresher {
             let claims = self.claim(&lease, jobs, &keys, demand, &mut reports).await;
             let loaded = self.load(&lease, claims, loader, demand, witnesses, &mut reports).await;
             loader.done();
-            if let Some((load, answers)) = loaded {
-                self.commit(&lease, &load, answers, &mut reports).await;
-            }
+            let (load, answers) = loaded?;
+            self.commit(&lease, &load, answers, &mut reports).await;
+            Some(load.began)
         };
-        lease.renewing(work).await;
+        let began = lease.renewing(work).await;
         lease.release().await;
 
         // A key that was not written is looked at again, which also tops it up if it is late.
@@ -160,8 +170,19 @@ impl Refresher {
             |report: &Report| matches!(report.outcome, Outcome::Changed | Outcome::LockLost | Outcome::Failed(_));
         let again: Vec<usize> = (0..jobs.len()).filter(|&i| unwritten(&reports[i])).collect();
         let again_keys: Vec<&Key<'_>> = again.iter().map(|&i| &keys[i]).collect();
-        for (index, seen) in again.into_iter().zip(self.survey(&again_keys).await) {
-            reports[index].status = seen.status;
+        let mut sightings = self.look(&again_keys).await;
+        let tended = self.tend(&again_keys, &mut sightings).await;
+        for ((index, sighting), seen) in again.into_iter().zip(sightings).zip(tended) {
+            let report = &mut reports[index];
+            report.status = seen.status;
+            // A Cluster client may send a commit twice, and the second is refused for what the first did.
+            let ours =
+                sighting.ok().and_then(|Sighting { verdict, .. }| verdict.ours.filter(|_| verdict.status.untouched));
+            if let Some(record) = ours.filter(|record| Some(record.loaded_at) == began)
+                && !matches!(report.outcome, Outcome::Failed(_))
+            {
+                report.outcome = Outcome::of_writing(record.held);
+            }
         }
         reports
     }

@@ -50,7 +50,7 @@ pub use self::{
     look::ValueSize,
     requests::{EntryId, REQUEST_LIFE, Request},
     settings::{RedisSettings, Tls, Topology},
-    tracking::{OnChange, Tracking},
+    tracking::{AFTER_REFUSAL, OnChange, Tracking},
 };
 use crate::model::Millis;
 

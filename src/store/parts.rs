@@ -80,8 +80,12 @@ impl<Weight, Ask, Read> Errand<'_, Weight, Ask, Read> {
     {
         let mut answers = Vec::new();
         let is_shared = matches!(items, [first, .., last] if self.lane(first) != self.lane(last));
-        if is_shared && self.send(&mut items, &mut answers).await.is_err() {
+        if is_shared && let Err(error) = self.send(&mut items, &mut answers).await {
             self.session.doubt_ranges();
+            // A node that is silent would only keep the other nodes' keys waiting once more.
+            if error.redial {
+                answers.extend(std::mem::take(&mut items).iter().map(|_| Err(error.clone())));
+            }
         }
         let mut lanes = Vec::new();
         for mut items in items.chunk_by(|a, b| self.lane(a) == self.lane(b)) {

@@ -13,6 +13,10 @@ use super::{
     dial::{self, Address, Dialer},
     slots,
 };
+use crate::model::Millis;
+
+/// How long to wait after a refusal, each of which is an entry in the server's ACL log.
+pub const AFTER_REFUSAL: Millis = 300_000;
 
 /// Told the names of some keys that changed, or `None` when any may have.
 pub type OnChange = Arc<dyn Fn(Option<&[&[u8]]>) + Send + Sync>;

@@ -46,7 +46,7 @@ impl Shop {
 #[track_caller]
 fn assert_says(ran: &Ran, parts: &[&str]) {
     for part in parts {
-        assert!(ran.text().contains(part), "no {part:?} in:\n{}", ran.text());
+        crate::support::assert_says(&ran.text(), part);
     }
 }
 

@@ -46,10 +46,9 @@ fn our_load_keeps_the_app_waiting_past_the_lease_and_it_reads_our_value() {
         let closed = gate.write().unwrap();
         let _running = start(&redis, &api, "string");
         wait_until("our query", || api.count() == 1);
+        let sets = redis.calls("set");
         let app = scope.spawn(|| python("shop.py", "cache-aside", &redis, &[&api.url(), "0", "1"]));
-        wait_until("the app to try the lock", || {
-            redis.call::<String>(&["INFO", "commandstats"]).contains("cmdstat_get:")
-        });
+        wait_until("the app to try the lock", || redis.calls("set") > sets);
         throughout(2 * LEASE, || assert_eq!(api.count(), 1));
         drop(closed);
         let app = app.join().unwrap();

@@ -15,6 +15,8 @@ use keepwarm::daemon::{
     },
 };
 
+use crate::support::assert_says;
+
 fn parse(bytes: impl AsRef<[u8]>, column: Option<&str>, sheet: Option<&str>) -> Result<Listing, String> {
     document::parse(bytes.as_ref(), Selection { group: "product", column, sheet, pattern: &IdPattern::default() })
 }
@@ -29,9 +31,4 @@ fn clean(parsed: Result<Listing, String>) -> String {
 
 fn joined(ids: &keepwarm::model::IdSet) -> String {
     ids.iter().collect::<Vec<_>>().join(" ")
-}
-
-#[track_caller]
-fn assert_says(message: &str, words: &str) {
-    assert!(message.contains(words), "{message:?} does not say {words:?}");
 }

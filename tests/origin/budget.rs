@@ -32,7 +32,5 @@ async fn three_processes_keep_to_a_high_rate_without_a_call_to_redis_for_each_re
         }
     });
     join_all(spenders).await;
-    let stats = redis.info("commandstats");
-    let payments: u32 = stats.split_once("cmdstat_set:calls=").unwrap().1.split(',').next().unwrap().parse().unwrap();
-    assert_eq!(payments, 150);
+    assert_eq!(redis.calls("set"), 150);
 }

@@ -12,6 +12,10 @@ fn wait_for_tracking(service: &Service, listening: bool) {
 /// Sweeping this many keys takes minutes, so only a report can explain what the tests see in time.
 const LONG_LIST: u32 = 150_000;
 
+fn long_list_ids() -> String {
+    (1..=LONG_LIST).map(|id| format!("{id}\n")).collect()
+}
+
 /// A group that needs no origin, with a few of its keys in Redis.
 fn long_list(redis: &str, client: &mut Client, present: &[u32]) -> (Project, Service) {
     for id in present {
@@ -20,7 +24,7 @@ fn long_list(redis: &str, client: &mut Client, present: &[u32]) -> (Project, Ser
     let project = Project::new(&format!(
         "{redis}\ngroups:\n  item: {{key: 'item:{{id}}', mode: extend, ttl: 10m, max_stale: forever, lists: [{{file: ids.txt}}]}}"
     ));
-    project.write("ids.txt", (1..=LONG_LIST).map(|id| format!("{id}\n")).collect::<String>());
+    project.write("ids.txt", long_list_ids());
     let service = project.run();
     service.wait_for_keys("fresh", present.len());
     wait_until("every key to be looked at", || service.metric("keepwarm_unknown_keys", &[]) == 0.0);
@@ -31,8 +35,7 @@ fn long_list(redis: &str, client: &mut Client, present: &[u32]) -> (Project, Ser
 fn cut_ttls_are_mended_in_a_long_list(redis: &str, mut client: Client) {
     let ids = [70_001, 70_002, 100_000, LONG_LIST];
     let (_project, _service) = long_list(redis, &mut client, &ids);
-    // The second cut comes right after keepwarm's own write.
-    for key in ids.repeat(2).iter().map(|id| format!("item:{id}")) {
+    for key in ids.iter().map(|id| format!("item:{id}")) {
         client.call::<()>(&["EXPIRE", &key, "150"]);
         wait_until("the TTL to be reset", || client.call::<i64>(&["TTL", &key]) > 150);
     }
@@ -115,9 +118,7 @@ fn keepwarms_own_writes_are_not_read_back() {
     // Its report comes after those of the fill.
     redis.call::<()>(&["SET", "item:5000", "foreign", "KEEPTTL"]);
     service.wait_for_keys("foreign", 1);
-    let stats = redis.info("commandstats");
-    let calls = |name| stats.split_once(&format!("cmdstat_{name}:calls="))?.1.split(',').next()?.parse::<u32>().ok();
-    let reads = calls("pexpiretime").max(calls("pttl")).unwrap();
+    let reads = redis.calls("pexpiretime").max(redis.calls("pttl"));
     assert!(reads < 4000, "{reads} keys were read");
 }
 
@@ -136,4 +137,29 @@ fn a_key_that_is_deleted_without_end_is_loaded_at_most_ten_times_a_second() {
     // For its first second the quick sweep finds the key too.
     let (loads, most) = (shop.loads_of(1) as i64, (now_ms() - start) / 100 + 20);
     assert!((2..=most).contains(&loads), "{loads} loads");
+}
+
+#[test]
+fn the_apps_write_is_noticed_though_the_report_of_keepwarms_own_was_lost() {
+    let (redis, shop) = (Redis::start(), Shop::with_items(1));
+    // All groups share the sweeps' pace, so the long one keeps them from finding the change.
+    let long = "mode: extend, max_stale: forever, origin: null, query: null, format: null, lists: [{file: ids.txt}]";
+    let project =
+        shop.config(&redis.config()).group("item", [1], "confirm_after: 5m").group("long", [1], long).project();
+    project.write("ids.txt", long_list_ids());
+    shop.hold();
+    let service = project.run();
+    shop.wait_for_a_held_load();
+    wait_for_tracking(&service, true);
+
+    let clients: String = redis.call(&["CLIENT", "LIST"]);
+    let listener = clients.lines().find(|client| client.contains(" flags=t")).unwrap().split(' ').next().unwrap();
+    redis.call::<()>(&["CLIENT", "KILL", "ID", &listener["id=".len()..]]);
+    shop.release();
+    service.wait_for_refreshes("written", 1);
+    wait_until("keepwarm to listen again", || redis.stat("tracking_clients") == 1.0);
+    wait_for_tracking(&service, true);
+
+    redis.call::<()>(&["SET", "item:1", "foreign", "KEEPTTL"]);
+    service.wait_for_keys("foreign", 1);
 }

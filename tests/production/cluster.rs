@@ -139,6 +139,7 @@ fn a_batch_over_many_slots_is_written_after_one_of_them_has_moved_during_its_loa
     shop.release();
     service.wait_for_keys("fresh", 199);
     assert_eq!(cluster.client().get(&keys[1]).unwrap(), "the app's");
+    assert_eq!(service.refreshes("written"), 199, "a commit that was sent twice was taken for lost");
     assert_eq!(shop.loaded().len(), 200, "a key that was written was loaded again");
     assert_eq!(service.metric("keepwarm_redis_errors_total", &[]), 0.0);
 }

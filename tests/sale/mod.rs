@@ -5,7 +5,7 @@ mod cutovers;
 mod live_lists;
 mod reload;
 
-use crate::support::{Project, Redis, Service, Shop, ShopConfig, version, wait_until};
+use crate::support::{Project, Redis, Service, Shop, ShopConfig, assert_says, version, wait_until};
 
 /// A shop, a Redis, and a hotkeys.yaml with the one group `p`.
 struct Sale {
@@ -61,9 +61,4 @@ fn lines(ids: impl IntoIterator<Item = u32>) -> String {
 
 fn instant(millis: i64) -> String {
     chrono::DateTime::from_timestamp_millis(millis).unwrap().to_rfc3339()
-}
-
-#[track_caller]
-fn assert_says(text: &str, words: &str) {
-    assert!(text.contains(words), "{words:?} is not in:\n{text}");
 }

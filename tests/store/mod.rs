@@ -110,7 +110,7 @@ async fn unchanged_data_gets_new_times_without_being_set_again() {
     assert_eq!(refresh(&refresher, &["1"], true, Origin(1, || {})).await, [Outcome::Written]);
     assert!(stored()["loaded_at"].as_i64() > before["loaded_at"].as_i64());
     assert_eq!(stored()["data"], before["data"]);
-    assert!(!redis.call::<String>(&["INFO", "commandstats"]).contains("cmdstat_set:"));
+    assert_eq!(redis.calls("set"), 0);
 }
 
 #[tokio::test]
@@ -182,9 +182,7 @@ async fn large_values_are_spread_over_many_short_scripts_and_survive_a_lost_scri
     let ids: Vec<String> = (0..40).map(|id| id.to_string()).collect();
     let outcomes = refresh(&refresher, &ids.iter().map(String::as_str).collect::<Vec<_>>(), false, Large(&redis)).await;
     assert_eq!(outcomes, vec![Outcome::Written; 40]);
-    let stats: redis::InfoDict = redis.call(&["INFO", "commandstats"]);
-    let calls: String = stats.get("cmdstat_evalsha").unwrap();
-    assert!(calls["calls=".len()..].split(',').next().unwrap().parse::<usize>().unwrap() >= 10, "{calls}");
+    assert!(redis.calls("evalsha") >= 10);
 }
 
 #[tokio::test]

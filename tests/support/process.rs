@@ -38,6 +38,11 @@ pub fn throughout(span: Duration, mut check: impl FnMut()) {
     }
 }
 
+#[track_caller]
+pub fn assert_says(text: &str, words: &str) {
+    assert!(text.contains(words), "{words:?} is not in:\n{text}");
+}
+
 pub fn now_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
 }

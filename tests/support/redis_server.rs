@@ -93,6 +93,13 @@ impl Redis {
         info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap().parse().unwrap()
     }
 
+    /// How often a command has run, in scripts too.
+    pub fn calls(&self, command: &str) -> u32 {
+        let stats = self.info("commandstats");
+        let found = stats.split_once(&format!("cmdstat_{command}:calls="));
+        found.map_or(0, |(_, rest)| rest.split(',').next().unwrap().parse().unwrap())
+    }
+
     pub fn is_primary(&self) -> bool {
         self.info("replication").contains("role:master")
     }

@@ -71,7 +71,7 @@ impl Shop {
 
     /// How many loads have begun since the last [`hold`](Self::hold), and are held.
     pub fn held(&self) -> usize {
-        self.log().matches(&format!("gate={}.", self.gate.load(Ordering::SeqCst))).count()
+        self.database.log().matches(&format!("gate={}.", self.gate.load(Ordering::SeqCst))).count()
     }
 
     #[track_caller]
@@ -121,12 +121,8 @@ impl Shop {
     }
 
     fn logged<T>(&self, prefix: &str, parse: impl Fn(&str) -> Option<T>) -> Vec<T> {
-        let (log, prefix) = (self.log(), format!("LOG:  {prefix}"));
+        let (log, prefix) = (self.database.log(), format!("LOG:  {prefix}"));
         log.lines().filter_map(|line| parse(line.split_once(&prefix)?.1)).collect()
-    }
-
-    fn log(&self) -> String {
-        std::fs::read_to_string(self.database.dir.path().join("server.log")).unwrap()
     }
 
     /// A config with this `redis:` line, and the shop as the origin `shop`.

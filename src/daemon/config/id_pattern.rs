@@ -2,8 +2,7 @@
 
 use regex::Regex;
 
-/// The longest id, in bytes.
-const LONGEST: usize = 256;
+use crate::model::LONGEST_ID;
 
 /// Keeps a list from reaching other keys than its group's.
 #[derive(Clone, Debug, Default)]
@@ -23,7 +22,7 @@ impl IdPattern {
         let usual = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.' | '@');
         match &self.custom {
             _ if id.is_empty() => Err("is empty"),
-            _ if id.len() > LONGEST => Err("is longer than 256 bytes"),
+            _ if id.len() > LONGEST_ID => Err("is longer than 256 bytes"),
             // Most ids are such, and none of the slower checks can fail them.
             None if is_simple(id) => Ok(()),
             _ if id.contains(char::is_control) => Err("has a control character"),

@@ -141,18 +141,18 @@ group! {
     jitter: Scalar<Percent>,
     /// How long past ttl a value may live when it cannot be reloaded, or forever. Default: 24h in an envelope, ttl when plain.
     max_stale: Scalar<SpanOrForever>,
-    /// A fill is loaded again after this. Default: 2s.
+    /// A fill is loaded again after this. Default: 2s, or ttl less refresh_ahead if that is shorter.
     confirm_after: Scalar<Span>,
-    /// How long "no such id" counts as fresh. Default: 2m.
+    /// How long "no such id" counts as fresh. Default: 2m, or ttl if that is shorter.
     null_ttl: Scalar<Span>,
-    /// What to store for an id that does not exist. Without it the key is deleted.
+    /// What to store for an id that does not exist. Without it the key is deleted, or in keepwarm's envelope gets "data":null.
     #[serde(default, deserialize_with = "even_null")]
     null_value: Text,
     /// If more of a batch's ids vanish at once, the load failed. Default: 50%.
     max_not_found: Scalar<Percent>,
     /// The app's own rebuild lock, to be taken too.
     lock: Lock,
-    /// The life of a lock between renewals. Default: 10s.
+    /// The life of a lock between renewals. Default: 10s, or half of refresh_ahead if that is shorter.
     lease: Scalar<Span>,
     /// Bare integers here are cached values, not counters. Default: false.
     integers: Scalar<bool>,
@@ -208,7 +208,7 @@ pub struct Bloom {
     pub false_positive_rate: Option<Scalar<Percent>>,
     /// When to rebuild, as cron. Default: hourly.
     pub schedule: Option<Text>,
-    /// Of the query. Default: 1m.
+    /// Of the query. Default: 1m, or the origin's timeout if that is longer.
     pub timeout: Option<Scalar<Span>>,
 }
 
@@ -262,7 +262,7 @@ pub struct SqlList {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map with key")]
 pub struct RedisList {
-    /// A set, or with top a sorted set.
+    /// A set or a sorted set.
     pub key: Text,
     /// How many of the highest scores count.
     pub top: Option<Scalar<usize>>,

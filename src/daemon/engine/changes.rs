@@ -52,6 +52,11 @@ pub(super) enum FollowUp {
 impl Engine {
     /// Starts a follow-up if it is time for one, and otherwise says when that will be.
     pub(super) fn follow_changes(&mut self, now: Millis) -> Option<Millis> {
+        // The report of our own write may have been lost in a gap, and the app's next would pass for it.
+        let heard_since = self.shared.pace.heard_since();
+        if std::mem::replace(&mut self.heard_since, heard_since) != heard_since {
+            self.table.rows.iter_mut().for_each(|row| row.echo = false);
+        }
         match self.follow_up {
             FollowUp::Idle(since) if !self.changes.ids.lock().is_empty() => {
                 self.follow_up = FollowUp::Planned((now + GATHER).max(since + SPACING));
@@ -77,6 +82,8 @@ impl Engine {
             if row.phase == Phase::InFlight {
                 return false;
             }
+            // So is one from before the change, which could land after this one.
+            row.version = row.version.wrapping_add(1);
             if std::mem::take(&mut row.echo) && !*again { &mut echoes } else { &mut others }.push(*row);
             true
         });

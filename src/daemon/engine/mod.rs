@@ -106,6 +106,8 @@ pub struct Engine {
     table: Table,
     sweeps: Sweeps,
     follow_up: FollowUp,
+    /// As the pace last gave it.
+    heard_since: Millis,
     census: Census,
     tasks: JoinSet<Event>,
     /// How long after each deadline this replica acts, so that replicas do not all claim at once.
@@ -144,6 +146,7 @@ impl Engine {
             sweeps: Sweeps::new(shared.pace.clone()),
             shared,
             follow_up: FollowUp::Idle(0),
+            heard_since: NEVER,
             census: Census::default(),
             tasks: JoinSet::new(),
             stagger: fastrand::i64(0..=(grain / 2).min(50)),

@@ -58,18 +58,19 @@ impl Pace {
     pub(super) fn round(&self, sweep: Sweep, now: Millis) -> Millis {
         let [quick, slow] = self.rounds.each_ref().map(|cost| cost.load(Relaxed));
         let quick_round = (quick / QUICK_SHARE).max(100);
+        let (alone, backstop) = match sweep {
+            Sweep::Quick => (quick_round, (quick / BACKSTOP_SHARE).max(2000)),
+            Sweep::Slow => {
+                let share = (SHARE - quick / quick_round).max(SHARE - QUICK_SHARE);
+                ((slow / share).max(250), (slow / BACKSTOP_SHARE).max(1000))
+            }
+        };
         // What changed before the reports began takes a whole round to find, with some to spare.
-        let caught_up = now > self.heard_since.load(Relaxed) + quick_round * 5 / 4 + 500;
-        match sweep {
-            Sweep::Quick if caught_up => (quick / BACKSTOP_SHARE).max(2000),
-            Sweep::Slow if caught_up => (slow / BACKSTOP_SHARE).max(1000),
-            Sweep::Quick => quick_round,
-            Sweep::Slow => (slow / (SHARE - quick / quick_round).max(SHARE - QUICK_SHARE)).max(250),
-        }
+        if now > self.heard_since() + alone * 5 / 4 + 500 { backstop } else { alone }
     }
 
-    pub(super) fn is_listening(&self) -> bool {
-        self.heard_since.load(Relaxed) < NEVER
+    pub(super) fn heard_since(&self) -> Millis {
+        self.heard_since.load(Relaxed)
     }
 
     pub fn set_listening(&self, since: Option<Millis>) {
@@ -115,6 +116,16 @@ mod tests {
         pace.set_listening(None);
         pace.catch_up(120_000);
         assert!(is_fast(200_000));
+    }
+
+    #[test]
+    fn the_slow_sweep_catches_up_by_its_own_round() {
+        let pace = Pace::default();
+        pace.replace_costs([0; 2], round_costs(1000, 1, 100_000));
+        let alone = pace.round(Sweep::Slow, 0);
+        pace.set_listening(Some(0));
+        assert_eq!(pace.round(Sweep::Slow, alone), alone);
+        assert!(pace.round(Sweep::Slow, 2 * alone) > 5 * alone);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::{Batch, Engine, Goal, table::Phase};
 use crate::{
-    model::{Millis, State},
+    model::{Millis, NEVER, State},
     policy::backoff,
     refresh::{Outcome, Report},
 };
@@ -95,7 +95,7 @@ impl Engine {
         if let Some(status) = &report.status {
             row.learn(status);
         }
-        row.echo = self.shared.pace.is_listening()
+        row.echo = self.heard_since < NEVER
             && row.expires_at > 0
             && matches!(report.outcome, Outcome::Written | Outcome::NotFound | Outcome::Extended);
         let mut due_at = report.status.map_or(now, |status| status.due_at);

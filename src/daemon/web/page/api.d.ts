@@ -33,14 +33,19 @@ export interface Group {
   refresh_ahead: number;
   refreshes: number;
   next_cutover: number | null;
+  at: number;
   listed: number;
   keys: Record<State, number>;
   examples: Partial<Record<State, string[]>>;
   unknown: number;
+  overdue: number;
+  failing: number;
   backlog: number;
+  unconfirmed: number;
   soonest_expiry: number | null;
   time_left: number[];
   paused: boolean;
+  memory_pressure: boolean;
   flip_lag: number | null;
   failures: Failure[];
   lists: List[];
@@ -58,6 +63,7 @@ export interface List {
   size: number;
   from: number | null;
   until: number | null;
+  ok: boolean;
   loaded: boolean;
   last_success: number | null;
   error: string | null;

@@ -69,7 +69,7 @@ function chart(group) {
   const due = bars.appendChild(element("span", "due", "due to reload"));
   due.style.width = `${(100 * group.refresh_ahead) / group.ttl}%`;
   const axis = [0, group.ttl / 2, group.ttl].map((at) => element("span", "", at ? span(at) : "now"));
-  return element("div", "chart", bars, element("div", "axis", ...axis));
+  return element("div", "", bars, element("div", "axis", ...axis));
 }
 
 /**

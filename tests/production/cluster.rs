@@ -130,6 +130,13 @@ fn a_batch_over_many_slots_is_written_after_one_of_them_has_moved_during_its_loa
     let (cluster, shop) = (Cluster::start(), Shop::with_items(200));
     let project = shop.config(&cluster.config()).group("item", 1..=200, "lease: 5s, confirm_after: 5m").project();
     let keys = keys_of("item", 200);
+    // Once every node has the scripts, a request can succeed in part.
+    shop.config(&cluster.config())
+        .group("first", 1..=20, "confirm_after: 50ms")
+        .project()
+        .keepwarm(&["warm"])
+        .expect(0);
+    let loaded_before = shop.loaded().len();
     shop.hold();
     let service = project.run();
     shop.wait_for_a_held_load();
@@ -140,6 +147,6 @@ fn a_batch_over_many_slots_is_written_after_one_of_them_has_moved_during_its_loa
     service.wait_for_keys("fresh", 199);
     assert_eq!(cluster.client().get(&keys[1]).unwrap(), "the app's");
     assert_eq!(service.refreshes("written"), 199, "a commit that was sent twice was taken for lost");
-    assert_eq!(shop.loaded().len(), 200, "a key that was written was loaded again");
+    assert_eq!(shop.loaded().len() - loaded_before, 200, "a key that was written was loaded again");
     assert_eq!(service.metric("keepwarm_redis_errors_total", &[]), 0.0);
 }

@@ -8,11 +8,13 @@ mod support;
 
 use std::{env, net::TcpStream, process::Command, time::Duration};
 
-use support::{Database, Process, Project, Redis, free_port, wait_until};
+use support::{Database, Process, Project, Redis, Service, free_port, now_ms, stamp, wait_until};
 
 const TTL: Duration = Duration::from_secs(3);
 const QUERY: Duration = Duration::from_millis(200);
 const EXPIRIES: u32 = 4;
+/// For each round, how many ttls with the service are set beside one with no expiry.
+const PAIRS: u32 = 10;
 /// Set in a copy of this program that is to be a shop.
 const SHOP: &str = "STAMPEDE_SHOP";
 
@@ -62,7 +64,15 @@ fn queries(database: &Database) -> usize {
     database.log().matches("LOG:  a slow query").count()
 }
 
-fn run(contender: Contender, database: &Database) -> Run {
+struct Site {
+    ports: [u16; 3],
+    service: Option<Service>,
+    _shops: [Process; 3],
+    redis: Redis,
+    _project: Project,
+}
+
+fn open(contender: Contender, database: &Database) -> Site {
     let redis = Redis::start();
     let project = Project::new(&format!(
         "{}\norigins: {{shop: {{url: {:?}}}}}\n\
@@ -72,9 +82,9 @@ fn run(contender: Contender, database: &Database) -> Run {
         database.url(),
         TTL.as_secs()
     ));
-    let _service = (contender == Contender::WithService).then(|| project.run());
+    let service = (contender == Contender::WithService).then(|| project.run());
     let ports = [free_port(), free_port(), free_port()];
-    let _shops = ports.map(|port| {
+    let shops = ports.map(|port| {
         let ttl = if contender == Contender::NeverExpires { Duration::from_secs(86_400) } else { TTL };
         let cache_aside = contender == Contender::CacheAside;
         let shop = shop::Shop { port, redis: redis.url(), database: database.url(), ttl, cache_aside };
@@ -86,9 +96,30 @@ fn run(contender: Contender, database: &Database) -> Run {
 
     // The first fill and its confirmation are no expiry, and are left out.
     crowd::run(&ports, TTL * 5 / 6, 1);
+    Site { ports, service, _shops: shops, redis, _project: project }
+}
+
+fn run(site: &Site, database: &Database, ttls: u32) -> Run {
     let before = queries(database);
-    let latencies = crowd::run(&ports, TTL, EXPIRIES);
+    let latencies = crowd::run(&site.ports, TTL, ttls);
     Run { queries: queries(database) - before, latencies }
+}
+
+/// The p99 with the service over the p99 with no expiry, for each of `count` pairs of neighbouring ttls. A shared
+/// machine's p99 drifts by far more than these differ. The service is frozen while it is not its turn.
+fn paired_ratios(database: &Database, count: u32) -> Vec<f64> {
+    let [served, endless] = [Contender::WithService, Contender::NeverExpires].map(|site| open(site, database));
+    let service = &served.service.as_ref().unwrap().process;
+    let p99 = |site| median(run(site, database, 1).millis(0.99));
+    let pair = |_| {
+        service.signal("STOP");
+        let without = p99(&endless);
+        service.signal("CONT");
+        let expiry = || stamp(&served.redis.get("product:detail:1")?, "expire_at");
+        wait_until("the service to catch up", || expiry() > Some(now_ms() + TTL.as_millis() as i64 / 2));
+        p99(&served) / without
+    };
+    (0..count).map(pair).collect()
 }
 
 fn median(figures: impl Iterator<Item = f64>) -> f64 {
@@ -107,7 +138,7 @@ fn main() {
     let mut runs = CONTENDERS.map(|_| Vec::new());
     for round in 1..=rounds {
         for ((contender, name), runs) in CONTENDERS.into_iter().zip(&mut runs) {
-            let run = run(contender, &database);
+            let run = run(&open(contender, &database), &database, EXPIRIES);
             let p99: Vec<f64> = run.millis(0.99).collect();
             eprintln!("round {round} of {rounds}: {name}: {} queries, p99 {p99:.2?} ms", run.queries);
             runs.push(run);
@@ -127,9 +158,11 @@ fn main() {
         let worst = runs.iter().flat_map(|run| run.millis(1.0)).fold(0.0, f64::max);
         println!("| {name} | {queries:.1} | {p50:.2} | {p99:.2} | {worst:.1} |");
     }
-    let p99 = |contender: Contender| median(runs[contender as usize].iter().flat_map(|run| run.millis(0.99)));
+    let mut ratios = paired_ratios(&database, rounds * PAIRS);
+    ratios.sort_by(f64::total_cmp);
+    let [low, middle, high] = [1, 2, 3].map(|quarter| ratios[ratios.len() * quarter / 4]);
     println!(
-        "\np99 with the service / p99 with no expiry: {:.2}",
-        p99(Contender::WithService) / p99(Contender::NeverExpires)
+        "\np99 with the service / p99 with no expiry, in {} pairs: median {middle:.2}, quartiles {low:.2} and {high:.2}",
+        ratios.len()
     );
 }

@@ -43,9 +43,6 @@ impl Listener {
     }
 
     async fn keep_listening(&self, routes: &Routes) {
-        if routes.is_empty() {
-            return std::future::pending().await;
-        }
         let (mut failures, mut refused) = (0, false);
         loop {
             let start = Instant::now();

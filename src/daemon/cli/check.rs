@@ -72,8 +72,8 @@ async fn try_a_lock(session: &Session) -> Result<(), StoreError> {
 /// For each group: what Redis holds and what the origin says, or why the origin cannot be asked at all.
 async fn try_the_origins(session: &Session, listed: &[Arc<IdSet>]) -> Result<Vec<Trial>, StoreError> {
     // A probe passes no gate, so they go one at a time.
-    let probes = session.groups.iter().map(async |group| group.loader.as_ref()?.fetcher().probe().await.err());
-    let faults: Vec<Option<OriginError>> = stream::iter(probes).buffered(1).collect().await;
+    let probes = stream::iter(&session.groups).then(async |group| group.loader.as_ref()?.fetcher().probe().await.err());
+    let faults: Vec<Option<OriginError>> = probes.collect().await;
     let to_ask =
         listed.iter().zip(&faults).map(|(ids, fault)| if fault.is_none() { ids.clone() } else { Arc::default() });
     let rehearsed = Rehearsal::of_all(session, &to_ask.collect::<Vec<_>>()).await?;

@@ -81,7 +81,9 @@ impl Engine {
             Ok(Event::Swept { sweep, batch, reports, hurry, paused }) => {
                 self.sweeps.end(sweep, hurry);
                 self.absorb(&batch, &reports, false);
-                self.set_paused(paused || self.paused);
+                if paused {
+                    self.set_paused(true);
+                }
             }
             Ok(Event::Resumed) => self.set_paused(false),
             // Its keys would stay in flight for ever, so the fault must not pass quietly.

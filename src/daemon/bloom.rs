@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{
     config::{BloomConfig, GroupConfig},
     metrics::BloomCounters,
-    origin::{Gate, Origin},
+    origin::{Limiter, Origin},
 };
 use crate::{
     bloom::{self, Hash, Header, Shape},
@@ -31,7 +31,7 @@ pub struct Builder {
     group: Arc<GroupConfig>,
     config: BloomConfig,
     store: Store,
-    gate: Arc<Gate>,
+    limiter: Arc<Limiter>,
     counters: BloomCounters,
     /// Only a filter from before this is outdated by the settings, so replicas that disagree during
     /// a rollout do not undo each other.
@@ -45,10 +45,10 @@ impl Builder {
         group: Arc<GroupConfig>,
         config: BloomConfig,
         store: Store,
-        gate: Arc<Gate>,
+        limiter: Arc<Limiter>,
         counters: BloomCounters,
     ) -> Self {
-        Self { group, config, store, gate, counters, started_at: 0, reconnected_at: 0 }
+        Self { group, config, store, limiter, counters, started_at: 0, reconnected_at: 0 }
     }
 
     /// Never returns.
@@ -121,7 +121,7 @@ impl Builder {
 
     async fn rebuild(&self, old: Header) -> anyhow::Result<()> {
         let (store, spec) = (&self.store, &self.group.spec);
-        self.gate.spend().await?;
+        self.limiter.spend().await?;
         let built_at = store.now();
         let mut hashes = self.scan().await?;
         let (ids, settings) = (hashes.len(), self.fingerprint());
@@ -163,7 +163,7 @@ impl Builder {
                 hashes.len() % 65_536 == 0 && Shape::for_ids(hashes.len(), self.config.false_positive_rate).is_none();
             if full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        let scanned = self.gate.request(origin.ids(&self.config.query, each), 5000).await;
+        let scanned = self.limiter.request(origin.ids(&self.config.query, each), 5000).await;
         scanned.map_err(|error| anyhow!("origin {}: {error}", self.config.origin.name))?;
         Ok(hashes)
     }

@@ -6,6 +6,7 @@ mod observed;
 mod record;
 mod secret;
 mod spec;
+mod value;
 
 pub use ids::{IdSet, IdSetBuilder, LONGEST_ID};
 pub use key::KeyTemplate;
@@ -15,6 +16,7 @@ pub use secret::Secret;
 pub use spec::{
     AppLock, CustomEnvelope, Format, GroupSpec, LockKind, Mode, TimeFormat, Timing, TimingError, TimingOptions,
 };
+pub use value::{LARGEST_COLLECTION, MOST_ELEMENTS, RedisType, Value};
 
 /// Milliseconds: a span, or an instant since the Unix epoch on Redis's clock.
 pub type Millis = i64;
@@ -35,8 +37,8 @@ pub fn millis(span: std::time::Duration) -> Millis {
 /// What an origin said about one id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Loaded {
-    /// The bytes to cache. For an envelope they are valid JSON.
-    Found(Vec<u8>),
+    /// What to cache. For an envelope it is a string of valid JSON.
+    Found(Value),
     /// The origin answered, and has no such id.
     NotFound,
     /// This id could not be loaded. The reason holds no secret and no cached value.

@@ -2,13 +2,15 @@
 
 use chrono_tz::Tz;
 
-use super::{KeyTemplate, Millis, NEVER};
+use super::{KeyTemplate, Millis, NEVER, RedisType};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupSpec {
     pub key: KeyTemplate,
     pub mode: Mode,
     pub format: Format,
+    /// Any type but a string is in the plain format.
+    pub kind: RedisType,
     pub timing: Timing,
     /// What to store for an id that does not exist, where the format has no marker of its own.
     pub null_value: Option<Vec<u8>>,
@@ -28,6 +30,7 @@ impl GroupSpec {
             key: KeyTemplate::new(key),
             mode: Mode::Reload,
             format,
+            kind: RedisType::String,
             timing,
             null_value: None,
             max_not_found: 0.5,

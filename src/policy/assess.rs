@@ -8,7 +8,7 @@ use crate::{
 
 /// A key's state, and when that will change if nobody touches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status {
+pub struct KeyStatus {
     pub state: State,
     pub due_at: Millis,
     pub fresh_until: Millis,
@@ -26,7 +26,7 @@ pub struct Status {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Assessment {
-    pub status: Status,
+    pub status: KeyStatus,
     /// The key's record, if the key holds what we last put there.
     pub ours: Option<Record>,
     pub foreign: Option<Foreign>,
@@ -48,7 +48,7 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
         .filter(|record| seen.content != Content::Absent && record.keep_until < moment.now + life / 2)
         .map(|record| Record { keep_until: moment.now + life, ..record });
     let mut verdict = Assessment {
-        status: Status {
+        status: KeyStatus {
             state: State::Missing,
             due_at: 0,
             fresh_until: 0,
@@ -63,7 +63,7 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
         note: None,
         expire_at: None,
     };
-    let sighting = Record {
+    let first_note = Record {
         keep_until: moment.now + life,
         loaded_at: moment.now,
         due_at: NEVER,
@@ -79,8 +79,8 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
         let first_seen = describing.filter(|record| last_moment(&spec.timing, record) >= moment.now);
         // An absence is noted too, so that the same bytes count as new when they come back.
         let worth_noting = spec.timing.max_stale != NEVER && (record.is_some() || seen.content != Content::Absent);
-        verdict.note = (first_seen.is_none() && worth_noting).then_some(sighting);
-        extend(spec, seen, &first_seen.unwrap_or(sighting), moment.now, random, &mut verdict);
+        verdict.note = (first_seen.is_none() && worth_noting).then_some(first_note);
+        extend(spec, seen, &first_seen.unwrap_or(first_note), moment.now, random, &mut verdict);
         return verdict;
     }
 
@@ -122,14 +122,14 @@ pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -
                 true => State::Fresh,
                 false => State::NotFound,
             };
-            verdict.note = (describing.is_none() && !behind).then_some(sighting).or(prolonged);
+            verdict.note = (describing.is_none() && !behind).then_some(first_note).or(prolonged);
         }
     }
     verdict
 }
 
 /// The status of a key that holds what `record` says we put there.
-pub fn status_of_ours(spec: &GroupSpec, record: &Record, expiry: Expiry, moment: &Moment) -> Status {
+pub fn status_of_ours(spec: &GroupSpec, record: &Record, expiry: Expiry, moment: &Moment) -> KeyStatus {
     let timing = &spec.timing;
     let ahead = timing.ahead_of(full_life(timing, record.held));
     let other_settings = record.settings != spec.fingerprint && record.settings != 0 && spec.fingerprint != 0;
@@ -159,7 +159,7 @@ pub fn status_of_ours(spec: &GroupSpec, record: &Record, expiry: Expiry, moment:
         (Held::Absence, false) => State::Missing,
         (_, false) => State::Stale,
     };
-    Status {
+    KeyStatus {
         state,
         due_at,
         fresh_until,

@@ -5,7 +5,7 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-pub use assess::{Assessment, Status, assess, status_of_ours};
+pub use assess::{Assessment, KeyStatus, assess, status_of_ours};
 pub use plan::{Load, Plan, in_whole_seconds, plan};
 
 use crate::model::{Cutovers, GroupSpec, Held, Millis, NEVER, Record, Timing};

@@ -38,7 +38,7 @@ fn load(spec: &GroupSpec, before: &Observed, data: Option<&[u8]>, moment: Moment
     Observed { content, expiry: Expiry::exactly(plan.record.expires_at), record: Some(plan.record) }
 }
 
-fn status(spec: &GroupSpec, seen: &Observed, now: Millis) -> Status {
+fn status(spec: &GroupSpec, seen: &Observed, now: Millis) -> KeyStatus {
     assess(spec, seen, &at(now), 0.0).status
 }
 

@@ -21,20 +21,20 @@ const AFTER_FAILURE: Duration = Duration::from_secs(1);
 const CONFIRMATION_TRIES: u32 = 10;
 
 impl<T: Cacheable> Core<T> {
-    /// Starts to reload those of `ids` that nobody here is reloading. Without a free turn it does
+    /// Starts to reload those of `ids` that nobody here is reloading. Without a free permit it does
     /// nothing: these callers have a value, and the next one tries again.
     pub fn rebuild(self: &Arc<Self>, ids: &[&str], load: &Load<T>) {
         for ids in ids.chunks(BATCH) {
-            let flights: Vec<_> = ids.iter().filter_map(|id| self.rebuilds.board(id).1).collect();
+            let flights: Vec<_> = ids.iter().filter_map(|id| self.rebuilds.join(id).1).collect();
             if flights.is_empty() {
                 continue;
             }
-            let Ok(turn) = self.turns.clone().try_acquire_owned() else { return };
+            let Ok(permit) = self.permits.clone().try_acquire_owned() else { return };
             let (core, load) = (self.clone(), load.clone());
             tokio::spawn(async move {
                 let ids: Vec<&str> = flights.iter().map(|flight| &*flight.id).collect();
                 let reports = core.reload(&ids, &load).await;
-                drop(turn);
+                drop(permit);
                 let rest = reports.iter().map(|report| match report.outcome {
                     Outcome::Failed(_) | Outcome::Unreachable(_) | Outcome::Paused => AFTER_FAILURE,
                     Outcome::Written | Outcome::NotFound => Duration::ZERO,
@@ -83,7 +83,7 @@ impl<T: Cacheable> Core<T> {
         let ids: Vec<&str> =
             keys.iter().zip(there).filter(|(_, there)| *there != Ok(false)).map(|(key, _)| key.id).collect();
 
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         let reports = self.reload(&ids, load).await;
         let retry_at = self.store().now() + retry_in;
         let still_due = |(id, report): (&str, Report)| match report.status {

@@ -153,7 +153,7 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static> 
             refresher: Refresher::new(store, spec, None),
             bloom_filter: self.bloom_filter,
             limits: self.limits,
-            turns: Arc::new(Semaphore::new(self.limits.max_loads)),
+            permits: Arc::new(Semaphore::new(self.limits.max_loads)),
             flights: Arc::default(),
             rebuilds: Arc::default(),
             warnings: Default::default(),

@@ -25,7 +25,7 @@ impl<R> Default for Flights<R> {
 
 impl<R> Flights<R> {
     /// A seat on the flight of `id`, and the flight itself if there was none.
-    pub fn board(self: &Arc<Self>, id: &str) -> (Seat<R>, Option<Flight<R>>) {
+    pub fn join(self: &Arc<Self>, id: &str) -> (Seat<R>, Option<Flight<R>>) {
         let mut seats = self.0.lock();
         if let Some(seat) = seats.get(id) {
             return (seat.clone(), None);

@@ -76,7 +76,7 @@ impl<T: Cacheable> Loader for Attempt<'_, T> {
             let row = rows.as_mut().map(|rows| rows.remove(id)).map_err(|error| error.clone());
             let encoded = row.and_then(|row| {
                 let json = row.as_ref().map(serde_json::to_vec).transpose().map_err(Error::load)?;
-                Ok((json.map_or(Loaded::NotFound, Loaded::Found), row.map(Arc::new)))
+                Ok((json.map_or(Loaded::NotFound, |json| Loaded::Found(json.into())), row.map(Arc::new)))
             });
             let (loaded, result) = match encoded {
                 Ok((loaded, value)) => (loaded, Ok(value)),

@@ -33,12 +33,12 @@ const UNCHANGED: u8 = 1;
 const CHANGED: u8 = 2;
 
 pub(super) struct Local<V> {
-    shared: Arc<Shared<V>>,
+    shared: Arc<LocalState<V>>,
     _listener: AbortOnDropHandle<()>,
 }
 
 /// Instants here count from `start`.
-struct Shared<V> {
+struct LocalState<V> {
     entries: moka::sync::Cache<String, Arc<Entry<V>>>,
     start: Instant,
     /// Counts the changes to the ids of each stripe, cached or not.
@@ -50,7 +50,7 @@ struct Shared<V> {
 
 struct Entry<V> {
     value: V,
-    ticket: Ticket,
+    mark: ReadMark,
     fresh_until: Millis,
     usable_until: Millis,
     state: AtomicU8,
@@ -59,7 +59,7 @@ struct Entry<V> {
 /// Taken before a read. The report of a change comes on another connection, and can overtake the
 /// reply that it outdates.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Ticket {
+pub(super) struct ReadMark {
     taken_at: Millis,
     epoch: u32,
     changes: u32,
@@ -67,7 +67,7 @@ pub(super) struct Ticket {
     unlinked: bool,
 }
 
-impl Ticket {
+impl ReadMark {
     pub fn unlinked(self) -> Self {
         Self { unlinked: true, ..self }
     }
@@ -83,7 +83,7 @@ pub(super) struct Last<V> {
 impl<V: Clone + Send + Sync + 'static> Local<V> {
     /// Returns after the first try to listen for changes, so that what is read next stays cached.
     pub async fn start(store: &Store, spec: &GroupSpec, capacity: u64) -> Self {
-        let shared = Arc::new(Shared::new(capacity));
+        let shared = Arc::new(LocalState::new(capacity));
         let (tried, first_try) = oneshot::channel();
         let listener =
             AbortOnDropHandle::new(tokio::spawn(shared.clone().listen(store.clone(), spec.key.clone(), tried)));
@@ -95,9 +95,9 @@ impl<V: Clone + Send + Sync + 'static> Local<V> {
         let shared = &self.shared;
         let entry = shared.entries.get(id)?;
         // The proof is read before the epoch, so that a new link's proof never covers an old link's value.
-        let proved_at = if entry.ticket.unlinked { 0 } else { shared.proved_at.load(SeqCst) };
-        let unchanged = entry.ticket.epoch == shared.epoch.load(SeqCst) && entry.state.load(SeqCst) == UNCHANGED;
-        let until = entry.fresh_until.min(entry.ticket.taken_at.max(proved_at) + TRUST);
+        let proved_at = if entry.mark.unlinked { 0 } else { shared.proved_at.load(SeqCst) };
+        let unchanged = entry.mark.epoch == shared.epoch.load(SeqCst) && entry.state.load(SeqCst) == UNCHANGED;
+        let until = entry.fresh_until.min(entry.mark.taken_at.max(proved_at) + TRUST);
         (unchanged && shared.now() < until).then(|| entry.value.clone())
     }
 
@@ -107,20 +107,20 @@ impl<V: Clone + Send + Sync + 'static> Local<V> {
         (now < entry.usable_until).then(|| Last { value: entry.value.clone(), expired, changed })
     }
 
-    pub fn ticket(&self, id: &str) -> Ticket {
+    pub fn mark(&self, id: &str) -> ReadMark {
         let shared = &self.shared;
         let (epoch, changes) = (shared.epoch.load(SeqCst), shared.stripe(id).load(SeqCst));
-        Ticket { taken_at: shared.now(), epoch, changes, unlinked: false }
+        ReadMark { taken_at: shared.now(), epoch, changes, unlinked: false }
     }
 
     /// Keeps a value that is fresh for `fresh_for` more, and usable for `max_stale` after that.
-    pub fn put(&self, id: &str, ticket: Ticket, value: V, fresh_for: Millis, max_stale: Millis) {
+    pub fn put(&self, id: &str, mark: ReadMark, value: V, fresh_for: Millis, max_stale: Millis) {
         let fresh_until = self.shared.now() + fresh_for;
         let entry =
-            Arc::new(Entry { value, ticket, fresh_until, usable_until: fresh_until + max_stale, state: NEW.into() });
+            Arc::new(Entry { value, mark, fresh_until, usable_until: fresh_until + max_stale, state: NEW.into() });
         self.shared.entries.insert(id.to_owned(), entry.clone());
         // A change is counted before its entry is looked for, so either it finds this one or it shows here.
-        if self.shared.stripe(id).load(SeqCst) == ticket.changes {
+        if self.shared.stripe(id).load(SeqCst) == mark.changes {
             let _ = entry.state.compare_exchange(NEW, UNCHANGED, SeqCst, SeqCst);
         }
     }
@@ -131,7 +131,7 @@ impl<V: Clone + Send + Sync + 'static> Local<V> {
     }
 }
 
-impl<V: Clone + Send + Sync + 'static> Shared<V> {
+impl<V: Clone + Send + Sync + 'static> LocalState<V> {
     fn new(capacity: u64) -> Self {
         Self {
             entries: moka::sync::Cache::new(capacity),
@@ -203,13 +203,13 @@ mod tests {
     #[tokio::test]
     async fn a_change_that_overtakes_the_read_keeps_the_old_value_from_being_served() {
         let local =
-            Local { shared: Arc::new(Shared::new(10)), _listener: AbortOnDropHandle::new(tokio::spawn(async {})) };
+            Local { shared: Arc::new(LocalState::new(10)), _listener: AbortOnDropHandle::new(tokio::spawn(async {})) };
         local.shared.proved_at.store(crate::model::NEVER, SeqCst);
-        let ticket = local.ticket("7");
+        let mark = local.mark("7");
         local.shared.changed("7");
-        local.put("7", ticket, "old", 600_000, 0);
+        local.put("7", mark, "old", 600_000, 0);
         assert_eq!(local.get("7"), None);
-        local.put("7", local.ticket("7"), "new", 600_000, 0);
+        local.put("7", local.mark("7"), "new", 600_000, 0);
         assert_eq!(local.get("7"), Some("new"));
     }
 }

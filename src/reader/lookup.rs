@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Cacheable, Core, Error, Served, Source, Value,
     loader::Load,
-    local::{Last, Ticket},
+    local::{Last, ReadMark},
     miss::Miss,
     served::Answer,
 };
@@ -32,15 +32,15 @@ impl<T: Cacheable> Core<T> {
         Some(Served { value: self.local.as_ref()?.get(id)?, source: Source::Local })
     }
 
-    pub fn ticket(&self, id: &str) -> Ticket {
-        self.local.as_ref().map(|local| local.ticket(id)).unwrap_or_default()
+    pub fn mark(&self, id: &str) -> ReadMark {
+        self.local.as_ref().map(|local| local.mark(id)).unwrap_or_default()
     }
 
-    pub fn remember(&self, id: &str, ticket: Ticket, value: &Value<T>, expire_at: Millis) {
+    pub fn remember(&self, id: &str, mark: ReadMark, value: &Value<T>, expire_at: Millis) {
         let Some(local) = &self.local else { return };
         let timing = &self.spec().timing;
         let max_stale = if value.is_some() { timing.max_stale } else { timing.null_stale };
-        local.put(id, ticket, value.clone(), expire_at - self.store().now(), max_stale);
+        local.put(id, mark, value.clone(), expire_at - self.store().now(), max_stale);
     }
 
     /// Ids that do not exist are not counted: anyone can make those up, and crowd out the real ones.
@@ -51,20 +51,20 @@ impl<T: Cacheable> Core<T> {
     }
 
     pub async fn read_one(&self, id: &str) -> Found<T> {
-        let ticket = self.ticket(id);
+        let mark = self.mark(id);
         let mut get = redis::Cmd::with_capacity(2, self.spec().key.as_str().len() + id.len());
         let reply = self.store().query(get.arg("GET").arg(self.spec().key.key(id))).await;
         let bytes = |reply| if let redis::Value::BulkString(bytes) = reply { Some(bytes) } else { None };
-        self.judge(id, ticket, reply.map(bytes))
+        self.judge(id, mark, reply.map(bytes))
     }
 
     pub async fn read(&self, ids: &[&str]) -> Vec<Found<T>> {
-        let tickets: Vec<Ticket> = ids.iter().map(|id| self.ticket(id)).collect();
+        let marks: Vec<ReadMark> = ids.iter().map(|id| self.mark(id)).collect();
         let replies = self.refresher.values(ids).await;
-        ids.iter().zip(tickets).zip(replies).map(|((id, ticket), reply)| self.judge(id, ticket, reply)).collect()
+        ids.iter().zip(marks).zip(replies).map(|((id, mark), reply)| self.judge(id, mark, reply)).collect()
     }
 
-    fn judge(&self, id: &str, ticket: Ticket, reply: Result<Option<Vec<u8>>, StoreError>) -> Found<T> {
+    fn judge(&self, id: &str, mark: ReadMark, reply: Result<Option<Vec<u8>>, StoreError>) -> Found<T> {
         let bytes = match reply {
             Ok(Some(bytes)) => bytes,
             Ok(None) => return Found::Not(Miss::Absent),
@@ -80,7 +80,7 @@ impl<T: Cacheable> Core<T> {
             return Found::Not(Miss::Unreadable { loaded_at: loaded_at(&bytes).clamp(0, self.store().now()) });
         };
         let value = data.map(Arc::new);
-        self.remember(id, ticket, &value, expire_at);
+        self.remember(id, mark, &value, expire_at);
         if self.store().now() < expire_at { Found::Fresh(value) } else { Found::Stale(value) }
     }
 

@@ -8,7 +8,7 @@ use super::{
     BATCH, Cacheable, Core, Error, Served, Source,
     flights::{Flight, Seat},
     loader::{Attempt, Load},
-    local::Ticket,
+    local::ReadMark,
     lookup::Found,
     served::Answer,
 };
@@ -50,7 +50,7 @@ impl<T: Cacheable> Core<T> {
             let (mut seats, mut wanted) = (Vec::new(), Vec::new());
             for index in open.drain(..) {
                 let (id, miss) = misses[index];
-                let (seat, flight) = self.flights.board(id);
+                let (seat, flight) = self.flights.join(id);
                 seats.push((index, seat, flight.is_none().then_some(deadline)));
                 wanted.extend(flight.map(|flight| Wanted { flight, miss }));
             }
@@ -74,7 +74,7 @@ impl<T: Cacheable> Core<T> {
 
     async fn fly(self: Arc<Self>, mut wanted: Vec<Wanted<T>>, load: Load<T>, deadline: Instant) {
         for looks in 1.. {
-            if let Ok(_turn) = timeout_at(deadline, self.turns.acquire()).await {
+            if let Ok(_permit) = timeout_at(deadline, self.permits.acquire()).await {
                 let (cut_off, reachable) = wanted.into_iter().partition(|wanted| wanted.miss == Miss::Unreachable);
                 let (busy, mut uncacheable) = self.fill(reachable, &load).await;
                 uncacheable.extend::<Vec<_>>(cut_off);
@@ -98,11 +98,11 @@ impl<T: Cacheable> Core<T> {
         let (mut again, mut uncacheable, mut unconfirmed) = (Vec::new(), Vec::new(), Vec::new());
         let since =
             |wanted: &Wanted<T>| if let Miss::Unreadable { loaded_at } = wanted.miss { loaded_at + 1 } else { 0 };
-        let (ids, tickets) = self.ids_and_tickets(&wanted);
+        let (ids, marks) = self.ids_and_marks(&wanted);
         let attempt = Attempt::new(load, self.limits.load_timeout);
         let reports = self.refresh(&ids, &attempt, |index| since(&wanted[index])).await;
 
-        for ((wanted, ticket), Report { outcome, status }) in wanted.into_iter().zip(tickets).zip(reports) {
+        for ((wanted, mark), Report { outcome, status }) in wanted.into_iter().zip(marks).zip(reports) {
             let id = &wanted.flight.id;
             if let Outcome::Unreachable(error) = &outcome {
                 self.warn("loading without Redis", error);
@@ -110,13 +110,13 @@ impl<T: Cacheable> Core<T> {
             match (attempt.take(id), outcome, status) {
                 (Some(Err(error)), ..) => wanted.flight.land(Err(error)),
                 (Some(Ok(value)), Outcome::Written | Outcome::NotFound, Some(status)) => {
-                    self.remember(id, ticket, &value, status.fresh_until);
+                    self.remember(id, mark, &value, status.fresh_until);
                     unconfirmed.extend(status.unconfirmed.then(|| (id.clone(), status.due_at)));
                     wanted.flight.land(Ok(Served { value, source: Source::Loaded }));
                 }
                 // The app's write is newer than what was loaded.
                 (Some(Ok(_)), Outcome::Changed, _) => again.push(wanted),
-                (Some(Ok(value)), ..) => self.land_uncached(wanted, ticket, Ok(value)),
+                (Some(Ok(value)), ..) => self.land_uncached(wanted, mark, Ok(value)),
                 (None, Outcome::Paused | Outcome::Unreachable(_), _) => uncacheable.push(wanted),
                 (None, _, Some(status)) if status.state == State::Foreign => {
                     self.warn("a key is left alone, and its id is loaded on each read", "it holds no envelope");
@@ -145,21 +145,21 @@ impl<T: Cacheable> Core<T> {
         if wanted.is_empty() {
             return;
         }
-        let (ids, tickets) = self.ids_and_tickets(&wanted);
+        let (ids, marks) = self.ids_and_marks(&wanted);
         let attempt = Attempt::new(load, self.limits.load_timeout);
         attempt.load(&ids).await;
-        for (wanted, ticket) in wanted.into_iter().zip(tickets) {
+        for (wanted, mark) in wanted.into_iter().zip(marks) {
             let result = attempt.take(&wanted.flight.id).unwrap_or(Err(Error::Busy));
-            self.land_uncached(wanted, ticket, result);
+            self.land_uncached(wanted, mark, result);
         }
     }
 
-    fn land_uncached(&self, wanted: Wanted<T>, ticket: Ticket, result: Result<super::Value<T>, Error>) {
+    fn land_uncached(&self, wanted: Wanted<T>, mark: ReadMark, result: Result<super::Value<T>, Error>) {
         if let Ok(value) = &result {
             let timing = &self.spec().timing;
             let life =
                 policy::jittered(timing, if value.is_some() { timing.ttl } else { timing.null_ttl }, fastrand::f64());
-            self.remember(&wanted.flight.id, ticket.unlinked(), value, self.store().now() + life);
+            self.remember(&wanted.flight.id, mark.unlinked(), value, self.store().now() + life);
         }
         wanted.flight.land(result.map(|value| Served { value, source: Source::Uncached }));
     }
@@ -178,8 +178,8 @@ impl<T: Cacheable> Core<T> {
         rest
     }
 
-    fn ids_and_tickets<'a>(&self, wanted: &'a [Wanted<T>]) -> (Vec<&'a str>, Vec<Ticket>) {
-        wanted.iter().map(|wanted| (&*wanted.flight.id, self.ticket(&wanted.flight.id))).unzip()
+    fn ids_and_marks<'a>(&self, wanted: &'a [Wanted<T>]) -> (Vec<&'a str>, Vec<ReadMark>) {
+        wanted.iter().map(|wanted| (&*wanted.flight.id, self.mark(&wanted.flight.id))).unzip()
     }
 }
 

@@ -101,7 +101,7 @@ struct Core<T> {
     bloom_filter: bool,
     limits: builder::Limits,
     /// One for each loader that may run.
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     flights: Arc<Flights<Answer<T>>>,
     rebuilds: Arc<Flights<()>>,
     warnings: warnings::Warnings,

@@ -1,6 +1,6 @@
 //! The first step: lock the keys, and check under the lock which are due after all.
 
-use super::{Demand, Job, Outcome, Refresher, Report, Sighting};
+use super::{Demand, Inspection, Job, Outcome, Refresher, Report};
 use crate::{
     model::{Content, Expiry, Held, Observed, Record, State},
     policy,
@@ -86,12 +86,12 @@ impl Refresher {
         }
 
         let unread_keys: Vec<&Key<'_>> = unread.iter().map(|&index| &keys[index]).collect();
-        let mut sightings = self.look(&unread_keys).await;
-        let tended = self.tend(&unread_keys, &mut sightings).await;
+        let mut inspections = self.inspect(&unread_keys).await;
+        let adjusted = self.adjust_ttls(&unread_keys, &mut inspections).await;
         let now = self.store.now();
-        for ((index, sighting), report) in unread.into_iter().zip(sightings).zip(tended) {
+        for ((index, inspection), report) in unread.into_iter().zip(inspections).zip(adjusted) {
             reports[index] = report;
-            let Ok(Sighting { seen, verdict }) = sighting else { continue };
+            let Ok(Inspection { seen, verdict }) = inspection else { continue };
             let due = match verdict.status.state {
                 State::Foreign if demand.takeover => true,
                 _ if verdict.foreign.is_some() => false,

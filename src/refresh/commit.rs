@@ -28,12 +28,12 @@ impl Refresher {
 
         let load = Load { ended: self.store.now(), ..*load };
         let (mut writes, mut places) = (Vec::with_capacity(answers.len()), Vec::with_capacity(answers.len()));
-        let (mut lane, mut random) = (None, 0.0);
+        let (mut slot, mut random) = (None, 0.0);
         for (claim, data) in answers {
             // On a Cluster a request serves one slot, so a few keys of a slot stay due together.
-            let here = self.store.is_cluster().then(|| (self.store.turn(claim.key), claim.index / 64));
-            if here.is_none() || here != lane {
-                (lane, random) = (here, fastrand::f64());
+            let here = self.store.is_cluster().then(|| (self.store.sort_key(claim.key), claim.index / 64));
+            if here.is_none() || here != slot {
+                (slot, random) = (here, fastrand::f64());
             }
             let seen = match claim.content {
                 None => continue,

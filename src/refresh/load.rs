@@ -61,7 +61,7 @@ impl Refresher {
         let mut last_reason: Arc<str> = Arc::default();
         for (claim, loaded) in claims.into_iter().zip(loaded) {
             match loaded {
-                Loaded::Found(data) => answers.push((claim, Some(data))),
+                Loaded::Found(data) => answers.push((claim, Some(data.into_bytes()))),
                 Loaded::NotFound => answers.push((claim, None)),
                 Loaded::Failed(reason) => {
                     if *last_reason != *reason {
@@ -110,7 +110,7 @@ impl Refresher {
 
 fn is_gone(loaded: &Loaded) -> bool {
     match loaded {
-        Loaded::Found(data) => !has_rows(Some(data)),
+        Loaded::Found(data) => !has_rows(Some(data.bytes())),
         Loaded::NotFound => true,
         Loaded::Failed(_) => false,
     }

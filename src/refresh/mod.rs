@@ -2,15 +2,15 @@
 
 mod claim;
 mod commit;
+mod inspect;
 mod load;
-mod survey;
 
 use std::{sync::Arc, time::Instant};
 
-pub use self::survey::Sighting;
+pub use self::inspect::Inspection;
 use crate::{
     model::{Cutovers, GroupSpec, Held, Loaded, Millis, millis},
-    policy::{Moment, Status},
+    policy::{KeyStatus, Moment},
     store::{Key, Store, StoreError, ValueSize},
 };
 
@@ -86,7 +86,7 @@ impl Outcome {
 pub struct Report {
     pub outcome: Outcome,
     /// What the key is now, where that is known.
-    pub status: Option<Status>,
+    pub status: Option<KeyStatus>,
 }
 
 impl From<Outcome> for Report {
@@ -170,14 +170,15 @@ impl Refresher {
             |report: &Report| matches!(report.outcome, Outcome::Changed | Outcome::LockLost | Outcome::Failed(_));
         let again: Vec<usize> = (0..jobs.len()).filter(|&i| unwritten(&reports[i])).collect();
         let again_keys: Vec<&Key<'_>> = again.iter().map(|&i| &keys[i]).collect();
-        let mut sightings = self.look(&again_keys).await;
-        let tended = self.tend(&again_keys, &mut sightings).await;
-        for ((index, sighting), seen) in again.into_iter().zip(sightings).zip(tended) {
+        let mut inspections = self.inspect(&again_keys).await;
+        let adjusted = self.adjust_ttls(&again_keys, &mut inspections).await;
+        for ((index, inspection), seen) in again.into_iter().zip(inspections).zip(adjusted) {
             let report = &mut reports[index];
             report.status = seen.status;
             // A Cluster client may send a commit twice, and the second is refused for what the first did.
-            let ours =
-                sighting.ok().and_then(|Sighting { verdict, .. }| verdict.ours.filter(|_| verdict.status.untouched));
+            let ours = inspection
+                .ok()
+                .and_then(|Inspection { verdict, .. }| verdict.ours.filter(|_| verdict.status.untouched));
             if let Some(record) = ours.filter(|record| Some(record.loaded_at) == began)
                 && !matches!(report.outcome, Outcome::Failed(_))
             {

@@ -1,6 +1,6 @@
 //! The app's own rebuild lock. It only saves duplicate work: no write depends on it.
 
-use super::{Key, Lease, PerKey, look::flags, scripts};
+use super::{Key, Lease, PerKey, inspect::flags, scripts};
 use crate::model::LockKind;
 
 #[derive(Clone, Copy)]

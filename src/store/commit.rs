@@ -2,7 +2,7 @@
 
 use redis::{Pipeline, Value};
 
-use super::{Key, Lease, PerKey, Store, link::Session, look::flags, parts::Part, scripts};
+use super::{Key, Lease, PerKey, Store, inspect::flags, link::RedisSession, parts::Part, scripts};
 use crate::{
     model::{Expiry, GroupSpec, Held, Millis, NEVER, Record},
     policy::{self, Plan},
@@ -108,18 +108,18 @@ fn expiry_text(instant: Millis, buffer: &mut itoa::Buffer) -> &str {
 
 impl Lease {
     /// Makes each write whose lock is still ours and whose key is unchanged, and releases the
-    /// locks in the lanes that it touches.
+    /// locks in the slots that it touches.
     pub async fn commit(&self, writes: &[Write<'_>]) -> PerKey<Committed> {
         let (store, spec) = (&self.store, &self.spec);
         let weight = |write: &Write<'_>| {
             KEY_WEIGHT + [&write.seen, &write.plan.value].into_iter().flatten().map(Vec::len).max().unwrap_or(0)
         };
-        let ask = |part: &Part<'_, Write<'_>>, _: &Session, pipeline: &mut Pipeline| {
+        let ask = |part: &Part<'_, Write<'_>>, _: &RedisSession, pipeline: &mut Pipeline| {
             let count = part.items.len();
             let (mut plan, mut values) = (Vec::with_capacity(count * 160), Vec::with_capacity(count * 2));
             let mut hashes = Vec::new();
-            for (home, writes) in part.homes() {
-                hashes.push(store.records_key(&spec.key, home));
+            for (bucket, writes) in part.buckets() {
+                hashes.push(store.records_key(&spec.key, bucket));
                 plan.extend_from_slice(&(writes.len() as u16).to_be_bytes());
                 writes.iter().for_each(|write| write.encode(&mut plan, &mut values));
             }
@@ -129,7 +129,7 @@ impl Lease {
             let bytes = plan.len() + values.iter().map(|value| value.len()).sum::<usize>();
             pipeline.add_command(scripts::COMMIT.call_of_size(count + hashes.len() + 1, bytes));
             part.items.iter().for_each(|write| _ = pipeline.arg(&write.key.name));
-            pipeline.arg(hashes).arg(store.locks_key(&spec.key, part.lane));
+            pipeline.arg(hashes).arg(store.locks_key(&spec.key, part.slot));
             pipeline.arg(store.now()).arg(&self.token).arg(u8::from(part.last)).arg(policy::record_life(&spec.timing));
             pipeline.arg(rounds).arg(count).arg(plan).arg(values);
         };
@@ -138,7 +138,7 @@ impl Lease {
                 return Ok(vec![Committed::LockLost; part.items.len()]);
             }
             if part.last {
-                self.holding.lock().lanes.remove(&part.lane);
+                self.holding.lock().slots.remove(&part.slot);
             }
             let changed = flags(part.items.len(), replies.pop())?;
             Ok(changed
@@ -195,8 +195,8 @@ impl Store {
             notes,
             |_| KEY_WEIGHT,
             |part, _, pipeline| {
-                for (home, notes) in part.homes() {
-                    pipeline.add_command(scripts::NOTE.call(1)).arg(self.records_key(&spec.key, home));
+                for (bucket, notes) in part.buckets() {
+                    pipeline.add_command(scripts::NOTE.call(1)).arg(self.records_key(&spec.key, bucket));
                     pipeline.arg(self.now()).arg(policy::record_life(&spec.timing));
                     for note in notes {
                         pipeline.arg(&note.key.name).arg(bytes(note.from.as_ref())).arg(bytes(Some(&note.to)));

@@ -18,7 +18,7 @@ pub struct Key<'a> {
     pub id: &'a str,
     pub name: String,
     /// The key's slot on a Cluster, and otherwise its bucket.
-    pub(super) home: u16,
+    pub(super) bucket: u16,
 }
 
 impl<'a> AsRef<Key<'a>> for Key<'a> {
@@ -51,31 +51,31 @@ impl Store {
         let name = template.key(id);
         // Neighbouring ids tend to share a batch, so they share a bucket.
         let bucket = || (xxh3_64(&id.as_bytes()[..id.len().saturating_sub(2)]) % BUCKETS) as u16;
-        Key { id, home: if self.is_cluster() { slot_of(&name) } else { bucket() }, name }
+        Key { id, bucket: if self.is_cluster() { slot_of(&name) } else { bucket() }, name }
     }
 
-    /// Keys of one lane can share a command. There is only one lane outside a Cluster.
-    pub(super) fn lane(&self, key: &Key<'_>) -> u16 {
-        if self.is_cluster() { key.home } else { 0 }
+    /// Keys of one slot can share a command. There is only one slot outside a Cluster.
+    pub(super) fn slot(&self, key: &Key<'_>) -> u16 {
+        if self.is_cluster() { key.bucket } else { 0 }
     }
 
-    /// The order in which to work through many keys. It keeps a lane together, and spreads any run
-    /// of lanes over all of a Cluster's nodes, so that they work side by side.
-    pub fn turn(&self, key: &Key<'_>) -> u16 {
-        self.lane(key).reverse_bits()
+    /// The order in which to work through many keys. It keeps a slot together, and spreads any run
+    /// of slots over all of a Cluster's nodes, so that they work side by side.
+    pub fn sort_key(&self, key: &Key<'_>) -> u16 {
+        self.slot(key).reverse_bits()
     }
 
-    pub(super) fn records_key(&self, template: &KeyTemplate, home: u16) -> String {
-        self.private_key("keys", template, home)
+    pub(super) fn records_key(&self, template: &KeyTemplate, bucket: u16) -> String {
+        self.private_key("keys", template, bucket)
     }
 
-    pub(super) fn locks_key(&self, template: &KeyTemplate, lane: u16) -> String {
-        self.private_key("locks", template, lane)
+    pub(super) fn locks_key(&self, template: &KeyTemplate, slot: u16) -> String {
+        self.private_key("locks", template, slot)
     }
 
     /// The tag comes first, since the template may have braces of its own.
-    fn private_key(&self, kind: &str, template: &KeyTemplate, home: u16) -> String {
-        let tag = if self.is_cluster() { tag(home) } else { home.into() };
+    fn private_key(&self, kind: &str, template: &KeyTemplate, bucket: u16) -> String {
+        let tag = if self.is_cluster() { tag(bucket) } else { bucket.into() };
         ["keepwarm:", kind, ":{", itoa::Buffer::new().format(tag), "}:", template.as_str()].concat()
     }
 }

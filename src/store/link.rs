@@ -36,7 +36,7 @@ pub enum Health {
 }
 
 /// `None` while callers should wait for the attempt under way.
-type Current = Option<Result<Arc<Session>, StoreError>>;
+type Current = Option<Result<Arc<RedisSession>, StoreError>>;
 
 impl Health {
     fn of(current: &Current) -> Self {
@@ -48,7 +48,7 @@ impl Health {
     }
 }
 
-pub(super) struct Session {
+pub(super) struct RedisSession {
     connection: Connection,
     address: Option<Address>,
     generation: u64,
@@ -59,11 +59,11 @@ pub(super) struct Session {
 }
 
 pub(super) struct Link {
-    shared: Arc<Shared>,
+    shared: Arc<LinkState>,
     keeper: OnceLock<AbortOnDropHandle<()>>,
 }
 
-struct Shared {
+struct LinkState {
     dialer: Dialer,
     current: watch::Sender<Current>,
     start: Instant,
@@ -74,7 +74,7 @@ struct Shared {
 impl Link {
     pub fn new(dialer: Dialer) -> Self {
         let clock_at_start = AtomicI64::new(chrono::Utc::now().timestamp_micros());
-        let shared = Shared { dialer, current: watch::Sender::new(None), start: Instant::now(), clock_at_start };
+        let shared = LinkState { dialer, current: watch::Sender::new(None), start: Instant::now(), clock_at_start };
         Self { shared: Arc::new(shared), keeper: OnceLock::new() }
     }
 
@@ -100,7 +100,7 @@ impl Link {
         changed.map_or(Health::Connecting, |current| Health::of(&current))
     }
 
-    pub async fn session(&self) -> Result<Arc<Session>, StoreError> {
+    pub async fn session(&self) -> Result<Arc<RedisSession>, StoreError> {
         if let Some(current) = &*self.shared.current.borrow() {
             return current.clone();
         }
@@ -118,11 +118,11 @@ impl Link {
             }
             reply => reply,
         };
-        reply.inspect_err(|error| session.witness(error))
+        reply.inspect_err(|error| session.note_error(error))
     }
 }
 
-impl Session {
+impl RedisSession {
     /// Runs the pipeline that `ask` makes, which must be safe to run twice, on the primary that has `slot`.
     pub async fn run(&self, slot: u16, mut ask: impl FnMut() -> Pipeline) -> Result<Vec<Value>, StoreError> {
         let replies = match self.connection.pipeline(slot, ask()).await.map_err(StoreError::from) {
@@ -135,14 +135,14 @@ impl Session {
             }
             replies => replies,
         };
-        replies.inspect_err(|error| self.witness(error))
+        replies.inspect_err(|error| self.note_error(error))
     }
 
     pub fn ranges(&self) -> Ranges {
         self.ranges.lock().clone()
     }
 
-    pub fn doubt_ranges(&self) {
+    pub fn forget_ranges(&self) {
         *self.ranges.lock() = Ranges::default();
     }
 
@@ -158,14 +158,14 @@ impl Session {
         }
     }
 
-    fn witness(&self, error: &StoreError) {
+    fn note_error(&self, error: &StoreError) {
         if error.redial {
             self.broken.notify_one();
         }
     }
 }
 
-impl Shared {
+impl LinkState {
     fn elapsed(&self) -> i64 {
         self.start.elapsed().as_micros() as i64
     }
@@ -198,13 +198,13 @@ impl Shared {
         }
     }
 
-    async fn open(&self, generation: u64) -> Result<Arc<Session>, StoreError> {
+    async fn open(&self, generation: u64) -> Result<Arc<RedisSession>, StoreError> {
         let (connection, address) = self.dialer.dial().await?;
         let tag = |slot| if matches!(connection, Connection::Cluster(_)) { super::keys::tag(slot) } else { 0 };
         let probe = |slot| redis::cmd("PEXPIRETIME").arg(format!("keepwarm:{{{}}}", tag(slot))).take();
         let exact_expiry = on_any_node(&connection, probe).await?.is_some();
         self.set_clock(&connection, true).await?;
-        Ok(Arc::new(Session {
+        Ok(Arc::new(RedisSession {
             connection,
             address,
             generation,
@@ -215,7 +215,7 @@ impl Shared {
     }
 
     /// Returns when the session is of no more use.
-    async fn heartbeat(&self, session: &Session) {
+    async fn heartbeat(&self, session: &RedisSession) {
         loop {
             tokio::time::sleep(HEARTBEAT).await;
             let alive = async { self.set_clock(&session.connection, false).await.map_err(drop) };

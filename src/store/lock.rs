@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{
     Key, PerKey, Store, StoreError,
     app_lock::Action,
-    link::Session,
-    look::{flags, read_records},
+    inspect::{flags, read_records},
+    link::RedisSession,
     parts::Part,
     scripts,
 };
@@ -31,7 +31,7 @@ pub struct Lease {
 /// What may be held. An entry is made before Redis is asked, in case the answer never comes.
 #[derive(Clone, Default)]
 pub(super) struct Holding {
-    pub lanes: BTreeSet<u16>,
+    pub slots: BTreeSet<u16>,
     /// The ids whose app lock was asked for.
     pub app_ids: Vec<String>,
 }
@@ -52,7 +52,7 @@ impl Store {
     /// Whether somebody holds the lock of `key`. It only reads.
     pub async fn is_locked(&self, spec: &GroupSpec, key: &Key<'_>) -> Result<bool, StoreError> {
         let entries: Vec<Vec<u8>> =
-            self.query(redis::cmd("HVALS").arg(self.locks_key(&spec.key, self.lane(key)))).await?;
+            self.query(redis::cmd("HVALS").arg(self.locks_key(&spec.key, self.slot(key)))).await?;
         let (now, hash) = (self.now().to_be_bytes(), hash(key));
         Ok(entries.iter().filter_map(|entry| entry.split_at_checked(6)).any(|(deadline, rest)| {
             let hashes = rest.splitn(3, |&byte| byte == 0).nth(2).unwrap_or_default();
@@ -78,13 +78,13 @@ impl Lease {
     /// that somebody else holds is `None`. A lease locks once.
     pub async fn lock(&self, keys: &[&Key<'_>]) -> PerKey<Option<Option<Record>>> {
         let (store, template) = (&self.store, &self.spec.key);
-        let ask = |part: &Part<'_, &Key<'_>>, _: &Session, pipeline: &mut Pipeline| {
-            self.holding.lock().lanes.insert(part.lane);
+        let ask = |part: &Part<'_, &Key<'_>>, _: &RedisSession, pipeline: &mut Pipeline| {
+            self.holding.lock().slots.insert(part.slot);
             let ids = || part.items.iter().map(|key| (key.id.len(), key.id));
             let bound = |id: Option<(usize, &str)>| sortable(id.unwrap_or_default().1);
             let hashes: Vec<u8> = part.items.iter().flat_map(|key| hash(key)).collect();
             pipeline
-                .add_command(self.call(&scripts::LOCK, part.lane))
+                .add_command(self.call(&scripts::LOCK, part.slot))
                 .arg(bound(ids().min()))
                 .arg(bound(ids().max()))
                 .arg(hashes);
@@ -94,7 +94,7 @@ impl Lease {
             let mut replies = replies.into_iter();
             let busy = flags(part.items.len(), replies.next())?;
             if !busy.contains(&false) {
-                self.holding.lock().lanes.remove(&part.lane);
+                self.holding.lock().slots.remove(&part.slot);
             }
             let records = read_records(part, &mut replies)?;
             Ok(busy.into_iter().zip(records).map(|(busy, record)| (!busy).then_some(record)).collect())
@@ -102,8 +102,8 @@ impl Lease {
         store.for_each_part(keys, |_| 0, ask, read).await
     }
 
-    fn call(&self, script: &scripts::Script, lane: u16) -> Cmd {
-        let locks = self.store.locks_key(&self.spec.key, lane);
+    fn call(&self, script: &scripts::Script, slot: u16) -> Cmd {
+        let locks = self.store.locks_key(&self.spec.key, slot);
         script.call(1).arg(locks).arg(self.store.now()).arg(&self.token).arg(self.spec.timing.lease).take()
     }
 
@@ -112,8 +112,8 @@ impl Lease {
         let watchdog = async {
             loop {
                 tokio::time::sleep(duration(self.spec.timing.lease / 3)).await;
-                let Holding { lanes, app_ids } = self.holding.lock().clone();
-                let renewals = lanes.into_iter().map(|lane| self.call(&scripts::RENEW, lane)).collect();
+                let Holding { slots, app_ids } = self.holding.lock().clone();
+                let renewals = slots.into_iter().map(|slot| self.call(&scripts::RENEW, slot)).collect();
                 tokio::join!(self.attempt(renewals), self.app_locks(Action::Renew, &app_ids));
             }
         };
@@ -136,9 +136,9 @@ impl Lease {
 
     /// Releases what is still ours.
     pub async fn release(self) {
-        let Holding { lanes, app_ids } = self.holding.lock().clone();
-        let release = |lane| redis::cmd("HDEL").arg(self.store.locks_key(&self.spec.key, lane)).arg(&self.token).take();
-        let releases = lanes.into_iter().map(release).collect();
+        let Holding { slots, app_ids } = self.holding.lock().clone();
+        let release = |slot| redis::cmd("HDEL").arg(self.store.locks_key(&self.spec.key, slot)).arg(&self.token).take();
+        let releases = slots.into_iter().map(release).collect();
         tokio::join!(self.attempt(releases), self.release_app_locks(&app_ids));
         *self.holding.lock() = Holding::default();
     }
@@ -147,7 +147,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let holding = std::mem::take(&mut *self.holding.lock());
-        if holding.lanes.is_empty() && holding.app_ids.is_empty() {
+        if holding.slots.is_empty() && holding.app_ids.is_empty() {
             return;
         }
         // The heir is made inside the task: a runtime that is shutting down drops the task unrun.

@@ -20,11 +20,11 @@ mod control;
 mod dial;
 mod error;
 mod hot;
+mod inspect;
 mod keys;
 mod link;
 mod lists;
 mod lock;
-mod look;
 mod parts;
 mod requests;
 mod scripts;
@@ -43,11 +43,11 @@ pub use self::{
     control::Memory,
     dial::choose_tls_provider,
     error::StoreError,
+    inspect::ValueSize,
     keys::Key,
     link::Health,
     lists::ListCopy,
     lock::Lease,
-    look::ValueSize,
     requests::{EntryId, REQUEST_LIFE, Request},
     settings::{RedisSettings, Tls, Topology},
     tracking::{AFTER_REFUSAL, OnChange, Tracking},

@@ -3,24 +3,24 @@
 use futures_util::future::join_all;
 use redis::{Pipeline, Value};
 
-use super::{Key, PerKey, Store, StoreError, link::Session};
+use super::{Key, PerKey, Store, StoreError, link::RedisSession};
 
 /// What one request may weigh, in bytes of values. It bounds how long Redis is held.
 const REQUEST_WEIGHT: usize = 200_000;
 
-/// Items that one command can serve, in order of their homes.
+/// Items that one command can serve, in order of their buckets.
 pub(super) struct Part<'a, I> {
     pub items: &'a [&'a I],
     /// The slot on a Cluster, and otherwise 0.
-    pub lane: u16,
-    /// No further part follows in this lane.
+    pub slot: u16,
+    /// No further part follows in this slot.
     pub last: bool,
 }
 
 impl<'k, I: AsRef<Key<'k>>> Part<'_, I> {
     /// The runs of items whose records are in one hash.
-    pub fn homes(&self) -> impl Iterator<Item = (u16, &[&I])> {
-        self.items.chunk_by(|a, b| a.as_ref().home == b.as_ref().home).map(|run| (run[0].as_ref().home, run))
+    pub fn buckets(&self) -> impl Iterator<Item = (u16, &[&I])> {
+        self.items.chunk_by(|a, b| a.as_ref().bucket == b.as_ref().bucket).map(|run| (run[0].as_ref().bucket, run))
     }
 }
 
@@ -31,7 +31,7 @@ impl Store {
         &self,
         items: &[I],
         weight: impl Fn(&I) -> usize,
-        ask: impl Fn(&Part<'_, I>, &Session, &mut Pipeline),
+        ask: impl Fn(&Part<'_, I>, &RedisSession, &mut Pipeline),
         read: impl Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
     ) -> PerKey<T> {
         if items.is_empty() {
@@ -42,12 +42,12 @@ impl Store {
             Err(error) => return items.iter().map(|_| Err(error.clone())).collect(),
         };
         let mut order: Vec<usize> = (0..items.len()).collect();
-        order.sort_by_key(|&index| items[index].as_ref().home);
+        order.sort_by_key(|&index| items[index].as_ref().bucket);
         let sorted: Vec<&I> = order.iter().map(|&index| &items[index]).collect();
-        let (errand, ranges) = (Errand { store: self, session: &session, weight, ask, read }, session.ranges());
+        let (requests, ranges) = (Requests { store: self, session: &session, weight, ask, read }, session.ranges());
         let mut nodes = Vec::new();
-        for items in sorted.chunk_by(|a, b| ranges.are_together(self.lane(a.as_ref()), self.lane(b.as_ref()))) {
-            nodes.push(errand.on_node(items));
+        for items in sorted.chunk_by(|a, b| ranges.are_together(self.slot(a.as_ref()), self.slot(b.as_ref()))) {
+            nodes.push(requests.on_node(items));
         }
         let answers = join_all(nodes).await;
         let mut placed: Vec<Option<Result<T, StoreError>>> = items.iter().map(|_| None).collect();
@@ -58,38 +58,38 @@ impl Store {
     }
 }
 
-struct Errand<'a, Weight, Ask, Read> {
+struct Requests<'a, Weight, Ask, Read> {
     store: &'a Store,
-    session: &'a Session,
+    session: &'a RedisSession,
     weight: Weight,
     ask: Ask,
     read: Read,
 }
 
-impl<Weight, Ask, Read> Errand<'_, Weight, Ask, Read> {
-    fn lane<'k>(&self, item: &impl AsRef<Key<'k>>) -> u16 {
-        self.store.lane(item.as_ref())
+impl<Weight, Ask, Read> Requests<'_, Weight, Ask, Read> {
+    fn slot<'k>(&self, item: &impl AsRef<Key<'k>>) -> u16 {
+        self.store.slot(item.as_ref())
     }
 
-    /// Lanes share requests until one fails. Slots may be moving then, so each goes its own way.
+    /// Slots share requests until one fails. Slots may be moving then, so each goes its own way.
     async fn on_node<'k, I: AsRef<Key<'k>>, T>(&self, mut items: &[&I]) -> PerKey<T>
     where
         Weight: Fn(&I) -> usize,
-        Ask: Fn(&Part<'_, I>, &Session, &mut Pipeline),
+        Ask: Fn(&Part<'_, I>, &RedisSession, &mut Pipeline),
         Read: Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
     {
         let mut answers = Vec::new();
-        let is_shared = matches!(items, [first, .., last] if self.lane(first) != self.lane(last));
+        let is_shared = matches!(items, [first, .., last] if self.slot(first) != self.slot(last));
         if is_shared && let Err(error) = self.send(&mut items, &mut answers).await {
-            self.session.doubt_ranges();
+            self.session.forget_ranges();
             // A node that is silent would only keep the other nodes' keys waiting once more.
             if error.redial {
                 answers.extend(std::mem::take(&mut items).iter().map(|_| Err(error.clone())));
             }
         }
-        let mut lanes = Vec::new();
-        for mut items in items.chunk_by(|a, b| self.lane(a) == self.lane(b)) {
-            lanes.push(async move {
+        let mut slots = Vec::new();
+        for mut items in items.chunk_by(|a, b| self.slot(a) == self.slot(b)) {
+            slots.push(async move {
                 let mut answers = Vec::with_capacity(items.len());
                 if let Err(error) = self.send(&mut items, &mut answers).await {
                     answers.extend(items.iter().map(|_| Err(error.clone())));
@@ -97,8 +97,8 @@ impl<Weight, Ask, Read> Errand<'_, Weight, Ask, Read> {
                 answers
             });
         }
-        let lanes = join_all(lanes).await;
-        answers.extend(lanes.into_iter().flatten());
+        let slots = join_all(slots).await;
+        answers.extend(slots.into_iter().flatten());
         answers
     }
 
@@ -107,7 +107,7 @@ impl<Weight, Ask, Read> Errand<'_, Weight, Ask, Read> {
     async fn send<'k, I: AsRef<Key<'k>>, T>(&self, items: &mut &[&I], answers: &mut PerKey<T>) -> Result<(), StoreError>
     where
         Weight: Fn(&I) -> usize,
-        Ask: Fn(&Part<'_, I>, &Session, &mut Pipeline),
+        Ask: Fn(&Part<'_, I>, &RedisSession, &mut Pipeline),
         Read: Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
     {
         while let Some(first) = items.first() {
@@ -117,10 +117,10 @@ impl<Weight, Ask, Read> Errand<'_, Weight, Ask, Read> {
                 total > REQUEST_WEIGHT
             });
             let (load, left) = items.split_at(fits.unwrap_or(items.len()).max(1));
-            let (next_lane, mut parts) = (left.first().map(|item| self.lane(item)), Vec::new());
-            for items in load.chunk_by(|a, b| self.lane(a) == self.lane(b)) {
-                let lane = self.lane(items[0]);
-                parts.push((Part { items, lane, last: Some(lane) != next_lane }, 0));
+            let (next_lane, mut parts) = (left.first().map(|item| self.slot(item)), Vec::new());
+            for items in load.chunk_by(|a, b| self.slot(a) == self.slot(b)) {
+                let slot = self.slot(items[0]);
+                parts.push((Part { items, slot, last: Some(slot) != next_lane }, 0));
             }
             let pipeline = || {
                 let mut pipeline = Pipeline::with_capacity(2 * parts.len());
@@ -131,7 +131,7 @@ impl<Weight, Ask, Read> Errand<'_, Weight, Ask, Read> {
                 }
                 pipeline
             };
-            let mut replies = self.session.run(self.lane(first), pipeline).await?.into_iter();
+            let mut replies = self.session.run(self.slot(first), pipeline).await?.into_iter();
             for (part, commands) in parts {
                 let read = (self.read)(&part, replies.by_ref().take(commands).collect())?;
                 if read.len() != part.items.len() {

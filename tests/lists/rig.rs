@@ -6,7 +6,7 @@ use keepwarm::{
     daemon::{
         config::{GroupConfig, IdPattern, ListConfig, ListSource, NacosSource},
         lists::{ListReport, Lists},
-        origin::Gates,
+        origin::Limiters,
     },
     model::{Format, GroupSpec, TimingOptions},
     store::{RedisSettings, Store},
@@ -50,7 +50,7 @@ impl Rig {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let lists = runtime.block_on(async {
             let store = Store::new(&RedisSettings::url(&redis.url())).unwrap();
-            Lists::new(Arc::new(group), store, &Gates::default(), previous.map(|rig| &*rig.lists)).unwrap()
+            Lists::new(Arc::new(group), store, &Limiters::default(), previous.map(|rig| &*rig.lists)).unwrap()
         });
         Self { lists: Arc::new(lists), runtime }
     }

@@ -7,7 +7,7 @@ use keepwarm::{
     daemon::{
         config::OriginConfig,
         metrics::Metrics,
-        origin::{Budget, Gate},
+        origin::{Budget, Limiter},
     },
     store::{RedisSettings, Store},
 };
@@ -18,15 +18,15 @@ use crate::support::Redis;
 async fn three_processes_keep_to_a_high_rate_without_a_call_to_redis_for_each_request() {
     let (redis, metrics) = (Redis::start(), Metrics::new().unwrap());
     let config = Arc::new(OriginConfig { max_requests_per_second: 2000.0, ..super::origin("sqlite:unused.db") });
-    let gates = [(); 3].map(|()| {
+    let limiters = [(); 3].map(|()| {
         let store = Store::new(&RedisSettings::url(&redis.url())).unwrap();
-        Gate::new(&config, Budget::Shared(store), &metrics).unwrap()
+        Limiter::new(&config, Budget::Shared(store), &metrics).unwrap()
     });
 
     let (start, spent) = (Instant::now(), std::cell::Cell::new(0.0));
-    let spenders = gates.iter().cycle().take(300).map(async |gate| {
+    let spenders = limiters.iter().cycle().take(300).map(async |limiter| {
         for _ in 0..10 {
-            gate.spend().await.unwrap();
+            limiter.spend().await.unwrap();
             spent.set(spent.get() + 1.0);
             assert!(spent.get() <= 2000.0 * (start.elapsed().as_secs_f64() + 0.5), "{} were let through", spent.get());
         }

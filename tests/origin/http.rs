@@ -7,13 +7,13 @@ use keepwarm::daemon::{config::HttpRequest, origin::Fault};
 use super::*;
 use crate::support::{Answer, Api, Certificates, Process, free_port, wait_until};
 
-fn bare(origin: OriginConfig, path: &str) -> Source {
+fn bare(origin: OriginConfig, path: &str) -> LoadConfig {
     let request = HttpRequest { path: path.into(), select: String::new(), expect: Vec::new(), not_found: Vec::new() };
     source(origin, Request::Http(request))
 }
 
 /// For an API that answers `{code, msg, data}`.
-fn wrapped(origin: OriginConfig, path: &str) -> Source {
+fn wrapped(origin: OriginConfig, path: &str) -> LoadConfig {
     let rule = |code: i32| vec![("/code".into(), code.into())];
     let request = HttpRequest { path: path.into(), select: "/data".into(), expect: rule(0), not_found: rule(40401) };
     source(origin, Request::Http(request))
@@ -36,10 +36,10 @@ async fn the_selected_json_is_kept_byte_for_byte() {
 async fn a_batch_may_be_keyed_by_id_and_give_rows_or_one_member() {
     let api = Api::start(|_| Answer::json(r#"{"1":{"page":"<p>\"a\""},"2":null,"3":{}}"#));
     let source = bare(origin(&api.url()), "/items?ids={ids}");
-    let page = Source { value: Shape::Column("page".into()), enveloped: false, ..source.clone() };
+    let page = LoadConfig { value: Shape::Column("page".into()), enveloped: false, ..source.clone() };
     assert_eq!(load(&fetcher(&page), &["1", "2", "3"]).await, ["<p>\"a\"", "-", "!the item has no member `page`"]);
     api.always(Answer::json(r#"[{"id":1,"n":1}, {"id":1,"n":2}]"#));
-    let rows = fetcher(&Source { value: Shape::Rows, ..source });
+    let rows = fetcher(&LoadConfig { value: Shape::Rows, ..source });
     assert_eq!(load(&rows, &["1", "2"]).await, [r#"[{"id":1,"n":1},{"id":1,"n":2}]"#, "[]"]);
 }
 

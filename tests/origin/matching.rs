@@ -74,17 +74,17 @@ const REVIEWS: &str = "CREATE TABLE reviews (id INT, item INT, stars INT);
 async fn rows_are_gathered_and_a_second_row_fails_only_its_id(db: Database) {
     db.execute(REVIEWS);
     let query = "SELECT item, stars FROM reviews WHERE item IN ({ids}) AND item in ( {ids} ) ORDER BY id;";
-    let source = Source { id_column: "item".into(), ..sql(origin(&db.url()), query) };
+    let source = LoadConfig { id_column: "item".into(), ..sql(origin(&db.url()), query) };
     assert_eq!(
         load(&fetcher(&source), &["1", "2", "3"]).await,
         [r#"{"item":1,"stars":4}"#, "!more than one row has this id; `value: rows` stores them all", "-"]
     );
     assert_eq!(
-        load(&fetcher(&Source { value: Shape::Rows, ..source }), &["1", "2", "3"]).await,
+        load(&fetcher(&LoadConfig { value: Shape::Rows, ..source }), &["1", "2", "3"]).await,
         [r#"[{"item":1,"stars":4}]"#, r#"[{"item":2,"stars":5},{"item":2,"stars":3}]"#, "[]"]
     );
     let single = sql(origin(&db.url()), "SELECT stars FROM reviews ORDER BY stars LIMIT 2");
-    let single = fetcher(&Source { value: Shape::Rows, ..single });
+    let single = fetcher(&LoadConfig { value: Shape::Rows, ..single });
     assert_eq!(single.max_ids(), 1);
     assert_eq!(load(&single, &[""]).await, [r#"[{"stars":3},{"stars":4}]"#]);
 }
@@ -99,7 +99,7 @@ async fn a_column_is_raw_in_a_plain_key_and_json_in_an_envelope(db: Database) {
     assert_eq!(load(&names(origin(&db.url())), &ids).await, [document, r#"say "hi""#, "42", "-", "[oops", ""]);
     let source = sql(origin(&db.url()), "SELECT * FROM items WHERE id IN ({ids})");
     assert_eq!(
-        load(&fetcher(&Source { value: Shape::Column("name".into()), ..source }), &ids).await,
+        load(&fetcher(&LoadConfig { value: Shape::Column("name".into()), ..source }), &ids).await,
         [document, r#""say \"hi\"""#, r#""42""#, "-", r#""[oops""#, r#""""#]
     );
 }
@@ -107,13 +107,14 @@ async fn a_column_is_raw_in_a_plain_key_and_json_in_an_envelope(db: Database) {
 async fn rows_matched_by_the_wrong_column_are_refused(db: Database) {
     db.execute(REVIEWS);
     let source = sql(origin(&db.url()), "SELECT id, stars FROM reviews WHERE item IN ({ids})");
-    let error = fetcher(&Source { value: Shape::Rows, ..source }).fetch(&["1", "2"]).await.unwrap_err();
+    let error = fetcher(&LoadConfig { value: Shape::Rows, ..source }).fetch(&["1", "2"]).await.unwrap_err();
     assert!(error.message.contains("id_column must name"), "{error}");
 }
 
 async fn a_probe_names_the_mistake(db: Database) {
     db.execute(REVIEWS);
-    let probe = async |query: &str, value| fetcher(&Source { value, ..sql(origin(&db.url()), query) }).probe().await;
+    let probe =
+        async |query: &str, value| fetcher(&LoadConfig { value, ..sql(origin(&db.url()), query) }).probe().await;
     probe("SELECT * FROM reviews WHERE id IN ({ids})", Shape::Row).await.unwrap();
     let parameter = if db.engine == Engine::Postgres { "$2" } else { "?" };
     for (query, value, words) in [
@@ -179,7 +180,7 @@ async fn a_list_query_streams_exact_ids(db: Database) {
 async fn the_largest_batch_is_one_query(db: Database) {
     db.execute("CREATE TABLE items (id INT PRIMARY KEY); INSERT INTO items VALUES (1)");
     let query = "SELECT id + 0 AS id FROM items WHERE id IN ({ids}) OR id IN ({ids}) OR id IN ({ids})";
-    let items = fetcher(&Source { batch_size: 100_000, ..sql(origin(&db.url()), query) });
+    let items = fetcher(&LoadConfig { batch_size: 100_000, ..sql(origin(&db.url()), query) });
     let ids: Vec<_> = (0..items.max_ids()).map(|id| id.to_string()).collect();
     let ids: Vec<_> = ids.iter().map(String::as_str).collect();
     assert_eq!(load(&items, &ids).await[..3], ["-", r#"{"id":1}"#, "-"]);

@@ -34,7 +34,7 @@ use std::sync::Arc;
 
 use keepwarm::{
     daemon::{
-        config::{Backend, OriginConfig, Request, Shape, Source, SqlRequest},
+        config::{Backend, LoadConfig, OriginConfig, Request, Shape, SqlRequest},
         origin::{Fetcher, Origin},
     },
     model::{Loaded, TimeFormat},
@@ -66,23 +66,23 @@ fn origin(url: &str) -> OriginConfig {
     }
 }
 
-fn source(origin: OriginConfig, request: Request) -> Source {
+fn source(origin: OriginConfig, request: Request) -> LoadConfig {
     let origin = Arc::new(origin);
-    Source { origin, request, id_column: "id".into(), value: Shape::Row, batch_size: 500, enveloped: true }
+    LoadConfig { origin, request, id_column: "id".into(), value: Shape::Row, batch_size: 500, enveloped: true }
 }
 
-fn sql(origin: OriginConfig, query: &str) -> Source {
+fn sql(origin: OriginConfig, query: &str) -> LoadConfig {
     source(origin, Request::Sql(SqlRequest { query: query.into(), time_format: TimeFormat::Rfc3339 }))
 }
 
-fn fetcher(source: &Source) -> Fetcher {
+fn fetcher(source: &LoadConfig) -> Fetcher {
     Origin::new(&source.origin).unwrap().fetcher(source).unwrap()
 }
 
 /// Each id's value, or `-` if there is none, or `!` and why it failed.
 async fn load(fetcher: &Fetcher, ids: &[&str]) -> Vec<String> {
     let show = |loaded| match loaded {
-        Loaded::Found(bytes) => String::from_utf8(bytes).unwrap(),
+        Loaded::Found(bytes) => String::from_utf8(bytes.into_bytes()).unwrap(),
         Loaded::NotFound => "-".into(),
         Loaded::Failed(reason) => format!("!{reason}"),
     };
@@ -92,5 +92,5 @@ async fn load(fetcher: &Fetcher, ids: &[&str]) -> Vec<String> {
 /// The `name` of each id in the table `items`.
 fn names(origin: OriginConfig) -> Fetcher {
     let source = sql(origin, "SELECT id, name FROM items WHERE id IN ({ids})");
-    fetcher(&Source { value: Shape::Column("name".into()), enveloped: false, ..source })
+    fetcher(&LoadConfig { value: Shape::Column("name".into()), enveloped: false, ..source })
 }

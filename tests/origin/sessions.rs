@@ -186,7 +186,7 @@ async fn pgbouncer_in_transaction_mode_works_and_keeps_none_of_our_settings() {
 
 async fn scalar(origin: OriginConfig, expression: &str) -> String {
     let source = sql(origin, &format!("SELECT {expression} AS v"));
-    load(&fetcher(&Source { value: Shape::Column("v".into()), enveloped: false, ..source }), &[""]).await.remove(0)
+    load(&fetcher(&LoadConfig { value: Shape::Column("v".into()), enveloped: false, ..source }), &[""]).await.remove(0)
 }
 
 #[tokio::test]

@@ -76,7 +76,7 @@ async fn postgres_numerics_have_the_digits_that_the_server_prints() {
         "SELECT setseed(0.5); CREATE TABLE n AS
          SELECT round((random() - 0.5)::numeric * 10::numeric ^ (i % 60 - 25), i % 37 - 6) AS v FROM generate_series(1, 3000) i",
     );
-    let source = Source { value: Shape::Rows, ..sql(origin(&db.url()), "SELECT v FROM n") };
+    let source = LoadConfig { value: Shape::Rows, ..sql(origin(&db.url()), "SELECT v FROM n") };
     let printed = db.value("SELECT '[' || string_agg(row_to_json(n)::text, ',') || ']' FROM n");
     assert_eq!(load(&fetcher(&source), &[""]).await, [printed]);
 }
@@ -136,7 +136,7 @@ async fn times_follow_time_format_and_need_a_zone_to_become_instants(db: Databas
     let at = |time_format, timezone| {
         let request = Request::Sql(SqlRequest { query: "SELECT at FROM t".into(), time_format });
         let source = source(OriginConfig { timezone, ..origin(&db.url()) }, request);
-        fetcher(&Source { value: Shape::Column("at".into()), enveloped: false, ..source })
+        fetcher(&LoadConfig { value: Shape::Column("at".into()), enveloped: false, ..source })
     };
     for (format, text) in [
         (TimeFormat::EpochMs, "1798859045678"),

@@ -5,9 +5,9 @@ use std::{ops::ControlFlow, path::Path, sync::Arc};
 use futures_util::{StreamExt as _, stream};
 
 use super::{
-    Verdict,
-    rehearsal::{Needs, Rehearsal},
-    session::{Access, Inventory, ListProblems, Session},
+    AllWell,
+    context::{Access, Context, Inventory, ListProblems},
+    dry_run::{DryRun, Needs},
     text,
 };
 use crate::{
@@ -20,20 +20,20 @@ use crate::{
     store::StoreError,
 };
 
-type Trial = Result<(Inventory, Rehearsal), OriginError>;
+type Trial = Result<(Inventory, DryRun), OriginError>;
 
-pub async fn check(path: &Path, connect: bool) -> Verdict {
-    let session = Session::open(path, None, Access::ReadOnly).await?;
+pub async fn check(path: &Path, connect: bool) -> AllWell {
+    let context = Context::open(path, None, Access::ReadOnly).await?;
     if connect {
-        session.listed(None, Access::ReadOnly).await?;
-        try_a_lock(&session).await?;
+        context.listed(None, Access::ReadOnly).await?;
+        try_a_lock(&context).await?;
         text::ok("Redis answers, and gives a lock");
     }
     // Every window that has not ended counts, so that tonight's list is checked today.
-    let listed: Vec<_> = session.groups.iter().map(|group| group.lists.ids_at(NEVER, session.store.now())).collect();
-    let mut trials = if connect { try_the_origins(&session, &listed).await? } else { Vec::new() }.into_iter();
+    let listed: Vec<_> = context.groups.iter().map(|group| group.lists.ids_at(NEVER, context.store.now())).collect();
+    let mut trials = if connect { try_the_origins(&context, &listed).await? } else { Vec::new() }.into_iter();
     let (mut well, mut needs) = (true, Needs::default());
-    for (group, ids) in session.groups.iter().zip(&listed) {
+    for (group, ids) in context.groups.iter().zip(&listed) {
         let remote = group.config.lists.iter().filter(|list| !matches!(list.source, ListSource::File(_))).count();
         let unread = if connect || remote == 0 {
             String::new()
@@ -51,7 +51,7 @@ pub async fn check(path: &Path, connect: bool) -> Verdict {
         }
     }
     if connect {
-        needs.warnings(&session).await.into_iter().for_each(text::warning);
+        needs.warnings(&context).await.into_iter().for_each(text::warning);
     }
     if well {
         text::ok(format_args!("{} is valid", path.display()));
@@ -60,36 +60,35 @@ pub async fn check(path: &Path, connect: bool) -> Verdict {
 }
 
 /// The lock is on a private key, so that no replica is kept waiting.
-async fn try_a_lock(session: &Session) -> Result<(), StoreError> {
-    let Some(group) = session.groups.first() else { return Ok(()) };
+async fn try_a_lock(context: &Context) -> Result<(), StoreError> {
+    let Some(group) = context.groups.first() else { return Ok(()) };
     let spec = Arc::new(GroupSpec { key: KeyTemplate::new("keepwarm:check"), ..(*group.config.spec).clone() });
-    let lease = session.store.lease(&spec);
-    let locked = lease.lock(&[&session.store.key(&spec.key, "")]).await;
+    let lease = context.store.lease(&spec);
+    let locked = lease.lock(&[&context.store.key(&spec.key, "")]).await;
     lease.release().await;
     locked.into_iter().try_for_each(|locked| locked.map(drop))
 }
 
 /// For each group: what Redis holds and what the origin says, or why the origin cannot be asked at all.
-async fn try_the_origins(session: &Session, listed: &[Arc<IdSet>]) -> Result<Vec<Trial>, StoreError> {
-    // A probe passes no gate, so they go one at a time.
-    let probes = stream::iter(&session.groups).then(async |group| group.loader.as_ref()?.fetcher().probe().await.err());
+async fn try_the_origins(context: &Context, listed: &[Arc<IdSet>]) -> Result<Vec<Trial>, StoreError> {
+    // A probe passes no limiter, so they go one at a time.
+    let probes = stream::iter(&context.groups).then(async |group| group.loader.as_ref()?.fetcher().probe().await.err());
     let faults: Vec<Option<OriginError>> = probes.collect().await;
     let to_ask =
         listed.iter().zip(&faults).map(|(ids, fault)| if fault.is_none() { ids.clone() } else { Arc::default() });
-    let rehearsed = Rehearsal::of_all(session, &to_ask.collect::<Vec<_>>()).await?;
-    Ok(faults.into_iter().zip(rehearsed).map(|(fault, rehearsed)| fault.map_or(Ok(rehearsed), Err)).collect())
+    let tried = DryRun::of_all(context, &to_ask.collect::<Vec<_>>()).await?;
+    Ok(faults.into_iter().zip(tried).map(|(fault, tried)| fault.map_or(Ok(tried), Err)).collect())
 }
 
 fn report(group: &Prepared, ids: &IdSet, trial: Trial, needs: &mut Needs) -> bool {
     let Some(source) = &group.config.source else { return true };
     let (name, origin) = (&group.config.name, &source.origin.name);
-    let Ok((inventory, rehearsal)) =
-        trial.map_err(|error| text::error(format_args!("{name}: origin {origin}: {error}")))
+    let Ok((inventory, dry_run)) = trial.map_err(|error| text::error(format_args!("{name}: origin {origin}: {error}")))
     else {
         return false;
     };
-    needs.add(group, ids, &inventory, Some(&rehearsal));
-    let well = rehearsal.report(name, ids.len());
+    needs.add(group, ids, &inventory, Some(&dry_run));
+    let well = dry_run.report(name, ids.len());
     if well {
         text::ok(format_args!("{name}: origin {origin} answers"));
     }

@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, HashSet};
 use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 
 use super::{
-    Verdict,
+    AllWell,
     compare::{Change, compare},
-    session::{GROUPS_AT_ONCE, Session},
+    context::{Context, GROUPS_AT_ONCE},
     text,
 };
 use crate::{
     daemon::{engine, supervisor::Prepared},
     format,
     model::{Content, GroupSpec, Held, IdSet, Loaded, Millis},
-    refresh::{Loader as _, Sighting},
+    refresh::{Inspection, Loader as _},
     store::{Key, Store, StoreError},
 };
 
@@ -31,7 +31,7 @@ const EXAMPLE: usize = 60;
 /// One key, in Redis and at the origin.
 pub struct Pair {
     pub key: String,
-    pub sighting: Sighting,
+    pub inspection: Inspection,
     /// `None` in a group with no origin.
     pub loaded: Option<Loaded>,
 }
@@ -45,33 +45,35 @@ impl Pair {
         .into_iter();
         let refresher = engine::refresher(store, &group.config);
         let keys: Vec<Key<'_>> = ids.iter().map(|id| refresher.key(id)).collect();
-        let sightings = refresher.look(&keys.iter().collect::<Vec<_>>()).await;
-        let pair = |(id, sighting): (&&str, Result<_, _>)| {
-            Ok(Self { key: group.config.spec.key.key(id), sighting: sighting?, loaded: loaded.next() })
+        let inspections = refresher.inspect(&keys.iter().collect::<Vec<_>>()).await;
+        let pair = |(id, inspection): (&&str, Result<_, _>)| {
+            Ok(Self { key: group.config.spec.key.key(id), inspection: inspection?, loaded: loaded.next() })
         };
-        ids.iter().zip(sightings).map(pair).collect()
+        ids.iter().zip(inspections).map(pair).collect()
     }
 
     /// The bytes that a load at `now` gives, if it gives a key at all.
     pub fn planned(&self, spec: &GroupSpec, now: Millis) -> Option<Vec<u8>> {
         match self.loaded.as_ref()? {
-            Loaded::Found(data) => format::encode(spec, Some(data.clone()), now, now + spec.timing.ttl),
+            Loaded::Found(data) => format::encode(spec, Some(data.bytes()), now, now + spec.timing.ttl),
             Loaded::NotFound => format::encode(spec, None::<Vec<u8>>, now, now + spec.timing.null_ttl),
             Loaded::Failed(_) => None,
         }
     }
 
     pub fn is_ours(&self) -> bool {
-        self.sighting.verdict.ours.is_some_and(|record| record.held != Held::Withheld)
+        self.inspection.verdict.ours.is_some_and(|record| record.held != Held::Withheld)
     }
 
     /// Why the key would be left as it is.
     pub fn foreign(&self, spec: &GroupSpec) -> Option<String> {
-        let Sighting { seen, verdict } = &self.sighting;
+        let Inspection { seen, verdict } = &self.inspection;
         match (&seen.content, verdict.foreign, &self.loaded) {
             (Content::OtherType(name), Some(_), _) => Some(format!("a Redis {name}, not a string")),
             (_, Some(foreign), _) => Some(foreign.to_string()),
-            (_, _, Some(Loaded::Found(data))) if !spec.format.is_envelope() && format::is_counter(spec, data) => {
+            (_, _, Some(Loaded::Found(data)))
+                if !spec.format.is_envelope() && format::is_counter(spec, data.bytes()) =>
+            {
                 Some("the origin gives a bare integer, which may be a live counter; see `integers`".into())
             }
             _ => verdict
@@ -106,7 +108,7 @@ impl Findings {
             if let Some(why) = pair.foreign(spec) {
                 own.insert(Finding::Foreign(why), key.clone());
             }
-            let stored = pair.sighting.seen.content.bytes();
+            let stored = pair.inspection.seen.content.bytes();
             let stored_none = stored.is_some_and(|bytes| format::decode(spec, bytes).is_ok_and(|it| it.data.is_none()));
             match (&pair.loaded, stored, pair.planned(spec, now)) {
                 (Some(Loaded::Failed(reason)), ..) => _ = own.insert(Finding::Failed(reason.clone()), key),
@@ -167,11 +169,11 @@ impl Findings {
     }
 }
 
-pub async fn diff(session: &Session, listed: &[std::sync::Arc<IdSet>]) -> Verdict {
+pub async fn diff(context: &Context, listed: &[std::sync::Arc<IdSet>]) -> AllWell {
     let (mut compared, mut matching) = (0, true);
-    let store = &session.store;
+    let store = &context.store;
     let each =
-        session.groups.iter().zip(listed).filter(|(group, _)| group.loader.is_some()).map(async |(group, ids)| {
+        context.groups.iter().zip(listed).filter(|(group, _)| group.loader.is_some()).map(async |(group, ids)| {
             Ok::<_, StoreError>((group, ids, Pair::of(store, group, &sample(store, group, ids).await?).await?))
         });
     let mut each = stream::iter(each).buffered(GROUPS_AT_ONCE);

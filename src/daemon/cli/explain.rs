@@ -3,9 +3,9 @@
 use std::{fmt::Display, path::Path};
 
 use super::{
-    Usage, Verdict,
+    AllWell, Usage,
+    context::{Access, Context, ListProblems},
     diff::{Findings, Pair},
-    session::{Access, ListProblems, Session},
     text,
 };
 use crate::{
@@ -17,16 +17,16 @@ use crate::{
 /// The most characters of a value to show.
 const SHOWN: usize = 4000;
 
-pub async fn explain(path: &Path, key: &str) -> Verdict {
-    let session = Session::open(path, None, Access::ReadOnly).await?;
-    let (group, id) = owner(&session.groups, key)?;
-    let (store, spec) = (&session.store, &group.config.spec);
+pub async fn explain(path: &Path, key: &str) -> AllWell {
+    let context = Context::open(path, None, Access::ReadOnly).await?;
+    let (group, id) = owner(&context.groups, key)?;
+    let (store, spec) = (&context.store, &group.config.spec);
     store.connect().await?;
     group.lists.read_all(false).await;
     ListProblems::of(group).unreadable.into_iter().for_each(text::warning);
     let pairs = Pair::of(store, group, &[id]).await?;
     let [pair] = &pairs[..] else { return Ok(false) };
-    let (seen, status, now) = (&pair.sighting.seen, pair.sighting.verdict.status, store.now());
+    let (seen, status, now) = (&pair.inspection.seen, pair.inspection.verdict.status, store.now());
 
     line("key", text::printable(key.as_bytes(), usize::MAX));
     line("group", &group.config.name);
@@ -39,7 +39,7 @@ pub async fn explain(path: &Path, key: &str) -> Verdict {
     if store.is_paused(&spec.key).await? {
         line("paused", "nothing is written until `keepwarm resume`");
     }
-    match pair.sighting.verdict.ours.filter(|_| pair.is_ours()) {
+    match pair.inspection.verdict.ours.filter(|_| pair.is_ours()) {
         Some(record) => line("age", format!("loaded by keepwarm {}", when(record.loaded_at, now))),
         None if seen.content != Content::Absent => line("age", "unknown: keepwarm has no record of loading it"),
         None => {}

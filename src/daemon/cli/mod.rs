@@ -3,13 +3,13 @@
 mod args;
 mod check;
 mod compare;
+mod context;
 mod demo;
 mod diff;
+mod dry_run;
 mod explain;
 mod pause;
-mod rehearsal;
 mod run;
-mod session;
 mod starter;
 mod status;
 mod text;
@@ -23,7 +23,7 @@ use self::args::{Cli, Command};
 use super::config::ConfigError;
 
 /// Whether a command that ran to its end found all well.
-type Verdict = anyhow::Result<bool>;
+type AllWell = anyhow::Result<bool>;
 
 /// The command was used wrongly.
 #[derive(Debug, thiserror::Error)]

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::{Verdict, session::select, text};
+use super::{AllWell, context::select, text};
 use crate::{daemon::config::Config, store::Store};
 
 /// It reads no list, so that a broken one cannot stand in the way of a pause.
-pub async fn set(path: &Path, group: Option<String>, paused: bool) -> Verdict {
+pub async fn set(path: &Path, group: Option<String>, paused: bool) -> AllWell {
     let mut config = Config::load(path)?;
     select(&mut config, group.as_deref())?;
     let store = Store::new(&config.redis)?;

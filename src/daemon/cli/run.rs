@@ -6,12 +6,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::{
-    Verdict,
+    AllWell,
     args::{LogFormat, RunArgs},
 };
 use crate::daemon::supervisor::Supervisor;
 
-pub async fn run(path: &Path, args: RunArgs) -> Verdict {
+pub async fn run(path: &Path, args: RunArgs) -> AllWell {
     start_log(args.log_format);
     let shutdown = interrupted()?;
     // Until the supervisor listens for it, a SIGHUP would end the process.

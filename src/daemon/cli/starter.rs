@@ -10,14 +10,14 @@ use anyhow::{Context as _, bail};
 use clap::CommandFactory as _;
 use schemars::generate::SchemaSettings;
 
-use super::{Verdict, args::Cli, text};
+use super::{AllWell, args::Cli, text};
 use crate::daemon::config::raw;
 
 const STARTER: &str = include_str!("../../../hotkeys.yaml");
 /// The starter's first line names this file.
 const SCHEMA_FILE: &str = "hotkeys.schema.json";
 
-pub fn init(path: &Path) -> Verdict {
+pub fn init(path: &Path) -> AllWell {
     let cannot = |path: &Path| format!("cannot write {}", path.display());
     if !create(path, STARTER).with_context(|| cannot(path))? {
         bail!("{} is there already, and was left as it is; name another file with -c", path.display());
@@ -46,12 +46,12 @@ fn schema() -> serde_json::Value {
     schema.to_value()
 }
 
-pub fn print_schema() -> Verdict {
+pub fn print_schema() -> AllWell {
     text::say(format_args!("{:#}", schema()));
     Ok(true)
 }
 
-pub fn print_completions(shell: clap_complete::Shell) -> Verdict {
+pub fn print_completions(shell: clap_complete::Shell) -> AllWell {
     // Given stdout, clap_complete would panic when the reader has gone.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "keepwarm", &mut script);

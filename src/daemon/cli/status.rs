@@ -6,10 +6,10 @@ use console::style;
 use serde::Serialize;
 
 use super::{
-    Verdict,
+    AllWell,
     args::StatusArgs,
-    rehearsal::Needs,
-    session::{Access, ListProblems, Session},
+    context::{Access, Context, ListProblems},
+    dry_run::Needs,
     text,
 };
 use crate::{
@@ -18,8 +18,8 @@ use crate::{
 };
 
 #[derive(Serialize)]
-struct Status {
-    /// Every listed key is fresh or known not to exist, and every list is sound.
+struct StatusReport {
+    /// Every listed key is fresh or known not to exist, and every list loaded without errors.
     ok: bool,
     groups: Vec<Group>,
     problems: Vec<String>,
@@ -36,22 +36,22 @@ struct Group {
     lists: Vec<ListReport>,
 }
 
-pub async fn status(path: &Path, args: StatusArgs) -> Verdict {
-    let session = Session::open(path, args.group.as_deref(), Access::ReadOnly).await?;
-    let listed = session.listed(args.at.as_deref(), Access::ReadOnly).await?;
+pub async fn status(path: &Path, args: StatusArgs) -> AllWell {
+    let context = Context::open(path, args.group.as_deref(), Access::ReadOnly).await?;
+    let listed = context.listed(args.at.as_deref(), Access::ReadOnly).await?;
     let (mut groups, mut problems, mut needs) = (Vec::new(), Vec::new(), Needs::default());
-    for ((group, ids), inventory) in session.groups.iter().zip(&listed).zip(session.inventories(&listed).await?) {
+    for ((group, ids), inventory) in context.groups.iter().zip(&listed).zip(context.inventories(&listed).await?) {
         needs.add(group, ids, &inventory, None);
         problems.extend(ListProblems::of(group).all());
         groups.push(Group {
             name: group.config.name.clone(),
             tally: inventory.tally,
             paused: inventory.paused,
-            min_remaining_ttl_ms: inventory.soonest_expiry.map(|soonest| (soonest - session.store.now()).max(0)),
+            min_remaining_ttl_ms: inventory.soonest_expiry.map(|soonest| (soonest - context.store.now()).max(0)),
             lists: group.lists.reports(),
         });
     }
-    let mut warnings = needs.warnings(&session).await;
+    let mut warnings = needs.warnings(&context).await;
     warnings.extend(
         groups
             .iter()
@@ -59,10 +59,10 @@ pub async fn status(path: &Path, args: StatusArgs) -> Verdict {
             .map(|group| format!("{} is paused; run `keepwarm resume`", group.name)),
     );
     if args.at.is_none() {
-        warnings.extend(groups.iter().flat_map(|group| yet_to_open(group, session.store.now())));
+        warnings.extend(groups.iter().flat_map(|group| yet_to_open(group, context.store.now())));
     }
     let ok = problems.is_empty() && groups.iter().all(|group| group.tally.cold() == 0);
-    let status = Status { ok, groups, problems, warnings };
+    let status = StatusReport { ok, groups, problems, warnings };
     if args.json {
         text::say(serde_json::to_string_pretty(&status)?)
     } else {
@@ -80,7 +80,7 @@ fn yet_to_open(group: &Group, now: Millis) -> impl Iterator<Item = String> {
     })
 }
 
-fn print(status: &Status) {
+fn print(status: &StatusReport) {
     let heading = ["GROUP", "LISTED", "FRESH", "STALE", "MISSING", "NOT FOUND", "FOREIGN", "SOONEST EXPIRY"];
     let mut rows = vec![heading.map(|word| style(word).bold().to_string()).to_vec()];
     for group in &status.groups {

@@ -9,12 +9,12 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Usage, Verdict,
+    AllWell, Usage,
     args::WarmArgs,
+    context::{Access, Context, ListProblems},
     diff::diff,
-    rehearsal::{Needs, Rehearsal, requests},
+    dry_run::{DryRun, Needs, requests},
     run::interrupted,
-    session::{Access, ListProblems, Session},
     text,
 };
 use crate::{
@@ -26,14 +26,14 @@ use crate::{
     refresh::Demand,
 };
 
-pub async fn warm(path: &Path, args: WarmArgs) -> Verdict {
+pub async fn warm(path: &Path, args: WarmArgs) -> AllWell {
     let access = if args.dry_run { Access::ReadOnly } else { Access::Write };
-    let session = Session::open(path, args.group.as_deref(), access).await?;
+    let context = Context::open(path, args.group.as_deref(), access).await?;
     let mut well = true;
-    let listed = match &session.groups[..] {
+    let listed = match &context.groups[..] {
         [group] if !args.ids.is_empty() => vec![named_ids(group, &args.ids)?],
         groups => {
-            let listed = session.listed(args.at.as_deref(), access).await?;
+            let listed = context.listed(args.at.as_deref(), access).await?;
             for problems in groups.iter().map(ListProblems::of) {
                 well &= problems.unreadable.is_empty();
                 problems.unreadable.into_iter().for_each(text::error);
@@ -42,11 +42,11 @@ pub async fn warm(path: &Path, args: WarmArgs) -> Verdict {
             listed
         }
     };
-    session.store.connect().await?;
+    context.store.connect().await?;
     if args.dry_run {
-        Ok(dry_run(&session, &listed, &args).await? && well)
+        Ok(dry_run(&context, &listed, &args).await? && well)
     } else {
-        load(&session, listed, &args, well).await
+        load(&context, listed, &args, well).await
     }
 }
 
@@ -61,8 +61,8 @@ fn named_ids(group: &Prepared, ids: &[String]) -> Result<Arc<IdSet>, Usage> {
 }
 
 /// `well` is false if a list could not be read, so that the job cannot be whole.
-async fn load(session: &Session, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut well: bool) -> Verdict {
-    let (store, interrupted) = (&session.store, interrupted()?);
+async fn load(context: &Context, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut well: bool) -> AllWell {
+    let (store, interrupted) = (&context.store, interrupted()?);
     let start = store.now();
     let demand = Demand {
         loaded_since: if args.force { start } else { 0 },
@@ -71,13 +71,13 @@ async fn load(session: &Session, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut w
     };
     let total = listed.iter().map(|ids| ids.len()).sum();
     let (mut runs, mut snapshots) = (Vec::new(), Vec::new());
-    for (group, ids) in session.groups.iter().zip(listed) {
+    for (group, ids) in context.groups.iter().zip(listed) {
         let name = &group.config.name;
         let engine = Engine::new(
             name,
             engine::refresher(store, &group.config),
             group.loader.clone(),
-            session.metrics.group(name),
+            context.metrics.group(name),
         );
         snapshots.push(engine.snapshots());
         runs.push(AbortOnDropHandle::new(tokio::spawn(engine.complete(ids, demand))));
@@ -98,7 +98,7 @@ async fn load(session: &Session, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut w
         store.settle().await;
         bail!("interrupted; what was written stays, and `keepwarm warm` goes on from there");
     };
-    for (group, completion) in session.groups.iter().zip(completions) {
+    for (group, completion) in context.groups.iter().zip(completions) {
         well &= report(&group.config.name, &completion);
     }
     if well {
@@ -138,15 +138,15 @@ fn report(name: &str, Completion { snapshot, given_up }: &Completion) -> bool {
     *given_up == 0 && tally.cold() == 0
 }
 
-async fn dry_run(session: &Session, listed: &[Arc<IdSet>], args: &WarmArgs) -> Verdict {
+async fn dry_run(context: &Context, listed: &[Arc<IdSet>], args: &WarmArgs) -> AllWell {
     let (mut well, mut needs) = (true, Needs::default());
-    let rehearsed = Rehearsal::of_all(session, listed).await?;
-    for ((group, ids), (inventory, rehearsal)) in session.groups.iter().zip(listed).zip(rehearsed) {
+    let tried = DryRun::of_all(context, listed).await?;
+    for ((group, ids), (inventory, dry_run)) in context.groups.iter().zip(listed).zip(tried) {
         let (name, foreign) = (&group.config.name, inventory.tally.count(State::Foreign));
         let taken = if args.takeover { foreign } else { 0 };
         let due = (if args.force { ids.len() - foreign } else { inventory.due } + taken).min(ids.len());
         let fills = inventory.tally.count(State::Missing) + taken;
-        let memory = needs.add(group, ids, &inventory, Some(&rehearsal));
+        let memory = needs.add(group, ids, &inventory, Some(&dry_run));
         text::say(format_args!(
             "{name}: would {} {due} of {}, in about {}, adding about {} to Redis",
             if group.loader.is_some() { "load" } else { "extend" },
@@ -159,11 +159,11 @@ async fn dry_run(session: &Session, listed: &[Arc<IdSet>], args: &WarmArgs) -> V
             let ids = text::some_of(inventory.tally.examples(State::Foreign), foreign);
             text::say(format_args!("{name}: would {fate} {}: {ids}", text::count(foreign, "foreign value")));
         }
-        well &= rehearsal.report(name, ids.len());
+        well &= dry_run.report(name, ids.len());
     }
-    needs.warnings(session).await.into_iter().for_each(text::warning);
+    needs.warnings(context).await.into_iter().for_each(text::warning);
     if args.diff {
-        well &= diff(session, listed).await?;
+        well &= diff(context, listed).await?;
     }
     text::say("Nothing was written.");
     Ok(well)

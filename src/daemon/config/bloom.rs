@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Backend, Field, OriginConfig, Problem, Schedule, Scope, Source, connections::within, parse_instant, raw};
+use super::{
+    Backend, Field, LoadConfig, OriginConfig, Problem, Schedule, Scope, connections::within, parse_instant, raw,
+};
 use crate::model::duration;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +19,7 @@ pub struct BloomConfig {
 pub(super) fn resolve(
     at: &Field,
     raw: raw::Bloom,
-    source: Option<&Source>,
+    source: Option<&LoadConfig>,
     scope: &Scope<'_>,
 ) -> Result<BloomConfig, Problem> {
     let named = raw.origin.map(|name| scope.origin(&at.child("origin"), &name.0)).transpose()?;

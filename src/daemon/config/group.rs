@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Field, GroupConfig, IdPattern, Problem, Schedule, Scope, Shape, Source, bloom, list, raw,
+    Field, GroupConfig, IdPattern, LoadConfig, Problem, Schedule, Scope, Shape, bloom, list, raw,
     scalar::{FormatName, Scalar, TextOr},
     source,
 };
@@ -170,7 +170,7 @@ fn timing(at: &Field, raw: &raw::Group, format: &Format) -> Result<Timing, Probl
 
 /// A hash of the settings that decide what is stored. The origin's address is left out, since
 /// one database can have several.
-fn fingerprint(spec: &GroupSpec, source: Option<&Source>, cutovers: &Schedule) -> u32 {
+fn fingerprint(spec: &GroupSpec, source: Option<&LoadConfig>, cutovers: &Schedule) -> u32 {
     let timing = &spec.timing;
     let loading = source.map(|source| (&source.request, &source.id_column, &source.value, source.origin.timezone));
     let lives = (timing.ttl, timing.refresh_ahead, timing.max_stale, timing.null_ttl);

@@ -42,7 +42,7 @@ pub struct GroupConfig {
     pub name: String,
     pub spec: Arc<GroupSpec>,
     /// `None` in `mode: extend`.
-    pub source: Option<Source>,
+    pub source: Option<LoadConfig>,
     pub id_pattern: IdPattern,
     /// The inline ids. A single-key group has the one id `""`.
     pub ids: Arc<IdSet>,
@@ -53,7 +53,7 @@ pub struct GroupConfig {
 
 /// How a group's values are loaded.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Source {
+pub struct LoadConfig {
     pub origin: Arc<OriginConfig>,
     pub request: Request,
     pub id_column: String,

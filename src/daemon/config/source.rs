@@ -1,7 +1,7 @@
 //! Checks how a group's values are loaded.
 
 use super::{
-    Backend, Field, HttpRequest, Problem, Request, Scope, Shape, Source, SqlRequest,
+    Backend, Field, HttpRequest, LoadConfig, Problem, Request, Scope, Shape, SqlRequest,
     connections::within,
     raw,
     scalar::{Named, TextOr},
@@ -15,7 +15,7 @@ pub(super) fn resolve(
     single: bool,
     enveloped: bool,
     scope: &Scope<'_>,
-) -> Result<Source, Problem> {
+) -> Result<LoadConfig, Problem> {
     let name = at.require("origin", raw.origin.take(), "the name of an entry under origins")?;
     let origin = scope.origin(&at.child("origin"), &name.0)?;
     let request = match origin.backend {
@@ -31,7 +31,7 @@ pub(super) fn resolve(
         }
         Some(TextOr::Other(column)) => Shape::Column(column.column.0),
     };
-    Ok(Source {
+    Ok(LoadConfig {
         origin,
         request,
         id_column: raw.id_column.take().map_or("id".into(), |name| name.0),

@@ -99,7 +99,7 @@ impl Engine {
             // Our own write needs no reading, but Redis may have merged its report with that of a delete.
             batch.keep_missing(&refresher).await;
             batch.members.extend(others.members);
-            let reports = batch.survey(&refresher).await;
+            let reports = batch.inspect_and_adjust(&refresher).await;
             Event::FollowedUp(batch, reports)
         });
     }

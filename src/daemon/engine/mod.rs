@@ -227,7 +227,7 @@ impl Engine {
 
     fn relist(&mut self, ids: Arc<IdSet>) {
         let refresher = &self.refresher;
-        let lane = |id: &str| refresher.store().turn(&refresher.key(id));
+        let lane = |id: &str| refresher.store().sort_key(&refresher.key(id));
         if !Arc::ptr_eq(&ids, &self.table.ids) {
             self.table.relist(ids, refresher.store().is_cluster().then_some(lane), self.demand.loaded_since > 0);
         }

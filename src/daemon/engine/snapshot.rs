@@ -18,7 +18,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// One that names every id that has no row, since each of them is a mistake to mend in a list.
+    /// One that names every id that has no row, since each of them is a mistake to fix in a list.
     pub fn naming_all_not_found() -> Self {
         Self { names_all_not_found: true, ..Self::default() }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::queue::Queue;
 use crate::{
     model::{IdSet, Millis, NEVER, State},
-    policy::Status,
+    policy::KeyStatus,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +73,7 @@ impl Row {
     }
 
     /// Takes in what was seen, and says whether that is news.
-    pub fn learn(&mut self, status: &Status) -> bool {
+    pub fn learn(&mut self, status: &KeyStatus) -> bool {
         let known = |row: &Self| (row.state, row.fresh_until, row.late_at, row.unconfirmed);
         let before = known(self);
         self.state = Some(status.state);

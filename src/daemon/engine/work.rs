@@ -6,7 +6,7 @@ use tokio::task::JoinError;
 
 use super::{Engine, sweep::Sweep, table::Row};
 use crate::{
-    daemon::origin::Ticket,
+    daemon::origin::Permit,
     model::{IdSet, Millis},
     refresh::{Job, Refresher, Report},
     store::Key,
@@ -25,7 +25,7 @@ pub(super) struct Batch {
 }
 
 pub(super) enum Event {
-    Admitted(Ticket),
+    Admitted(Permit),
     Refreshed(Batch, Vec<Report>),
     Surveyed(Batch, Vec<Report>),
     FollowedUp(Batch, Vec<Report>),
@@ -46,8 +46,8 @@ impl Batch {
         there.iter().filter(|there| **there == Ok(false)).count()
     }
 
-    pub async fn survey(&self, refresher: &Refresher) -> Vec<Report> {
-        refresher.survey(&self.keys(refresher).iter().collect::<Vec<_>>()).await
+    pub async fn inspect_and_adjust(&self, refresher: &Refresher) -> Vec<Report> {
+        refresher.inspect_and_adjust(&self.keys(refresher).iter().collect::<Vec<_>>()).await
     }
 }
 
@@ -62,9 +62,9 @@ impl Engine {
 
     pub(super) fn handle(&mut self, event: Result<Event, JoinError>) {
         match event {
-            Ok(Event::Admitted(ticket)) => {
+            Ok(Event::Admitted(permit)) => {
                 self.admitting = None;
-                self.start_refresh(ticket);
+                self.start_refresh(permit);
             }
             Ok(Event::Refreshed(batch, reports)) => {
                 self.in_flight -= 1;
@@ -110,7 +110,7 @@ impl Engine {
                 let (batch, refresher) = (self.batch(&rows), self.refresher.clone());
                 self.in_flight += 1;
                 self.tasks.spawn(async move {
-                    let reports = batch.survey(&refresher).await;
+                    let reports = batch.inspect_and_adjust(&refresher).await;
                     Event::Refreshed(batch, reports)
                 });
             }
@@ -118,8 +118,8 @@ impl Engine {
         }
     }
 
-    fn start_refresh(&mut self, ticket: Ticket) {
-        let rows = self.table.take(self.within_bytes(ticket.capacity));
+    fn start_refresh(&mut self, permit: Permit) {
+        let rows = self.table.take(self.within_bytes(permit.capacity));
         if rows.is_empty() {
             return;
         }
@@ -133,7 +133,7 @@ impl Engine {
             let job = |(row, loaded_since): (&Row, _)| Job { id: id(row.id), untouched: row.untouched, loaded_since };
             let jobs: Vec<Job<'_>> = rows.iter().zip(since).map(job).collect();
             let witnesses: Vec<&str> = witnesses.into_iter().map(id).collect();
-            let reports = refresher.refresh(&jobs, &ticket, demand, &witnesses).await;
+            let reports = refresher.refresh(&jobs, &permit, demand, &witnesses).await;
             Event::Refreshed(batch, reports)
         });
     }
@@ -149,7 +149,7 @@ impl Engine {
         let refresher = self.refresher.clone();
         self.surveying = true;
         self.tasks.spawn(async move {
-            let reports = batch.survey(&refresher).await;
+            let reports = batch.inspect_and_adjust(&refresher).await;
             Event::Surveyed(batch, reports)
         });
     }
@@ -178,7 +178,7 @@ impl Engine {
             } else {
                 paused = refresher.store().is_paused(&refresher.spec().key).await == Ok(true);
             }
-            let reports = batch.survey(&refresher).await;
+            let reports = batch.inspect_and_adjust(&refresher).await;
             Event::Swept { sweep, batch, reports, hurry, paused }
         });
     }

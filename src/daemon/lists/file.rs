@@ -112,7 +112,7 @@ fn when_quiet(path: &Path, mut file: Metadata, is_first_look: bool) -> io::Resul
 
 fn unreadable(error: &io::Error) -> String {
     match error.kind() {
-        io::ErrorKind::NotFound => "the file does not exist; create it (an empty one will do), or mend the path".into(),
+        io::ErrorKind::NotFound => "the file does not exist; create it (an empty one will do), or fix the path".into(),
         io::ErrorKind::FileTooLarge => too_large(),
         _ => format!("cannot read the file: {error}"),
     }

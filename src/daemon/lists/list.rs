@@ -12,12 +12,12 @@ use super::{
     ListReport, blocking,
     document::{self, Selection},
     listing::{Collector, Listing},
-    source::{Content, Fetched, Source, identity},
+    source::{Content, Fetched, ListFetcher, identity},
 };
 use crate::{
     daemon::{
         config::{GroupConfig, ListConfig},
-        origin::Gates,
+        origin::Limiters,
     },
     model::{IdSet, Millis},
     store::{ListCopy, Store},
@@ -29,7 +29,7 @@ const RENEW_COPY: Duration = Duration::from_secs(10);
 pub struct List {
     pub config: ListConfig,
     group: Arc<GroupConfig>,
-    source: Source,
+    source: ListFetcher,
     /// The same for two lists that read the same ids, on any replica.
     identity: u128,
     store: Store,
@@ -58,13 +58,13 @@ impl List {
         group: &Arc<GroupConfig>,
         config: &ListConfig,
         store: &Store,
-        gates: &Gates,
+        limiters: &Limiters,
         changes: &watch::Sender<u64>,
     ) -> Result<Self, String> {
         Ok(Self {
             config: config.clone(),
             group: group.clone(),
-            source: Source::new(&config.source, store, gates)?,
+            source: ListFetcher::new(&config.source, store, limiters)?,
             identity: identity(&group.name, config),
             store: store.clone(),
             state: Mutex::default(),
@@ -74,7 +74,7 @@ impl List {
     }
 
     pub fn is_file(&self) -> bool {
-        matches!(self.source, Source::File(_))
+        matches!(self.source, ListFetcher::File(_))
     }
 
     pub fn reads_like(&self, other: &Self) -> bool {

@@ -17,7 +17,7 @@ const SAMPLES: usize = 10;
 pub struct Listing {
     pub ids: Arc<IdSet>,
     pub bad_ids: usize,
-    /// The first few bad ids, each with its place and the mend.
+    /// The first few bad ids, each with its place and the fix.
     pub bad_id_samples: Vec<String>,
 }
 

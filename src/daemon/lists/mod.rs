@@ -16,7 +16,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use self::list::List;
-use super::{config::GroupConfig, origin::Gates};
+use super::{config::GroupConfig, origin::Limiters};
 use crate::{
     model::{IdSet, Millis},
     store::Store,
@@ -54,16 +54,21 @@ pub struct ListReport {
     /// Why the last fetch failed, in words that follow the label and a colon. `None` if it has not been tried.
     pub error: Option<String>,
     pub bad_ids: usize,
-    /// The first few, each with its row and the mend.
+    /// The first few, each with its row and the fix.
     pub bad_id_samples: Vec<String>,
 }
 
 impl Lists {
     /// Does no I/O. After a reload, the lists carry on from those of `previous`.
-    pub fn new(group: Arc<GroupConfig>, store: Store, gates: &Gates, previous: Option<&Lists>) -> Result<Self, String> {
+    pub fn new(
+        group: Arc<GroupConfig>,
+        store: Store,
+        limiters: &Limiters,
+        previous: Option<&Lists>,
+    ) -> Result<Self, String> {
         let changes = watch::Sender::new(0);
         let lists = group.lists.iter().map(|config| {
-            List::new(&group, config, &store, gates, &changes).map_err(|error| format!("{}: {error}", config.label))
+            List::new(&group, config, &store, limiters, &changes).map_err(|error| format!("{}: {error}", config.label))
         });
         let lists: Vec<_> = lists.collect::<Result<_, _>>()?;
         if let Some(previous) = previous {

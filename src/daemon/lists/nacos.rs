@@ -25,11 +25,11 @@ pub struct Nacos {
     /// Base URLs, with the context path.
     servers: Vec<String>,
     client: Client,
-    session: Mutex<Session>,
+    state: Mutex<NacosState>,
 }
 
 #[derive(Default)]
-struct Session {
+struct NacosState {
     /// The server to ask first.
     server: usize,
     /// Set by a fetch that worked over v1. A failure clears it, since servers get upgraded.
@@ -76,20 +76,20 @@ impl Nacos {
         // The default namespace has the empty id. Asked for as `public`, 2.x does not find it.
         config.namespace.take_if(|namespace| namespace.is_empty() || namespace == "public");
         let client = http::shared_client()?;
-        Ok(Self { config, servers: servers.collect::<Result<_, String>>()?, client, session: Mutex::default() })
+        Ok(Self { config, servers: servers.collect::<Result<_, String>>()?, client, state: Mutex::default() })
     }
 
     pub async fn fetch(&self) -> Result<Vec<u8>, String> {
         let (first, mut speaks_v1) = {
-            let mut session = self.session.lock();
-            (session.server, session.v1.take().is_some())
+            let mut state = self.state.lock();
+            (state.server, state.v1.take().is_some())
         };
         let mut first_error = None;
         for server in (0..self.servers.len()).map(|step| (first + step) % self.servers.len()) {
             for tries in 1.. {
                 let result = self.fetch_from(&self.servers[server], std::mem::take(&mut speaks_v1)).await;
                 if !matches!(result, Err(Failure::Server(_))) {
-                    self.session.lock().server = server;
+                    self.state.lock().server = server;
                 }
                 match result {
                     Ok(content) => return Ok(content),
@@ -124,7 +124,7 @@ impl Nacos {
         }
         let md5 = response.headers().get("content-md5").and_then(|md5| md5.to_str().ok()).map(str::to_owned);
         let content = body(response).await?;
-        self.session.lock().v1 = Some(V1 { md5 });
+        self.state.lock().v1 = Some(V1 { md5 });
         Ok(content)
     }
 
@@ -165,7 +165,7 @@ impl Nacos {
     /// Sends a request with the token, and once more after a new login if the token is refused.
     async fn send(&self, server: &str, request: impl Fn() -> RequestBuilder) -> Result<Response, Failure> {
         let Some(username) = &self.config.username else { return Ok(send(request()).await?) };
-        let login = self.session.lock().login.clone().filter(|login| Instant::now() < login.good_until);
+        let login = self.state.lock().login.clone().filter(|login| Instant::now() < login.good_until);
         if let Some(login) = login {
             let response = send(request().bearer_auth(login.token.map_err(Failure::Final)?.expose())).await?;
             if !is_denied(response.status()) {
@@ -173,11 +173,11 @@ impl Nacos {
             }
         }
         let mut login = self.log_in(server, username).await?;
-        self.session.lock().login = Some(login.clone());
+        self.state.lock().login = Some(login.clone());
         let response = send(request().bearer_auth(login.token.clone().map_err(Failure::Final)?.expose())).await?;
         if is_denied(response.status()) {
             login = Login::refused("Nacos does not let this user read the config; grant it read access".into());
-            self.session.lock().login = Some(login.clone());
+            self.state.lock().login = Some(login.clone());
         }
         login.token.map(|_| response).map_err(Failure::Final)
     }
@@ -211,14 +211,14 @@ impl Nacos {
     pub async fn wait(&self, every: Duration) {
         let due = tokio::time::sleep(every);
         let (server, v1) = {
-            let session = self.session.lock();
-            (session.server, session.v1.clone())
+            let state = self.state.lock();
+            (state.server, state.v1.clone())
         };
         if let Some(V1 { md5: Some(md5) }) = v1 {
             let start = Instant::now();
             // A server that does not hold the poll, or announces a change that never comes, must not make this spin.
             match self.listen(&self.servers[server], &md5).await {
-                Ok(true) if self.session.lock().outdated.replace(md5.clone()) != Some(md5) => return,
+                Ok(true) if self.state.lock().outdated.replace(md5.clone()) != Some(md5) => return,
                 Ok(false) if start.elapsed() > HOLD / 2 => return,
                 _ => {}
             }

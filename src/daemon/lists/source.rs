@@ -20,16 +20,16 @@ use super::{
 use crate::{
     daemon::{
         config::{IdPattern, ListConfig, ListSource},
-        origin::{Gate, Gates},
+        origin::{Limiter, Limiters},
     },
     store::Store,
 };
 
-pub enum Source {
+pub enum ListFetcher {
     File(File),
     Nacos(Nacos),
     Http(Http),
-    Sql { gate: Arc<Gate>, query: String },
+    Sql { limiter: Arc<Limiter>, query: String },
     Redis { store: Store, key: String, top: Option<usize>, was_empty: AtomicBool },
 }
 
@@ -65,14 +65,14 @@ pub fn identity(group: &str, config: &ListConfig) -> u128 {
     xxh3_128(serde_json::json!([group, source, config.column, config.sheet]).to_string().as_bytes())
 }
 
-impl Source {
-    pub fn new(source: &ListSource, store: &Store, gates: &Gates) -> Result<Self, String> {
+impl ListFetcher {
+    pub fn new(source: &ListSource, store: &Store, limiters: &Limiters) -> Result<Self, String> {
         Ok(match source {
             ListSource::File(path) => Self::File(File::new(path)),
             ListSource::Nacos(nacos) => Self::Nacos(Nacos::new(nacos)?),
             ListSource::Http(url) => Self::Http(Http::new(url)?),
             ListSource::Sql { origin, query } => Self::Sql {
-                gate: gates.get(&origin.name).ok_or("its origin is not under origins")?.clone(),
+                limiter: limiters.get(&origin.name).ok_or("its origin is not under origins")?.clone(),
                 query: query.clone(),
             },
             ListSource::Redis { key, top, .. } => {
@@ -99,8 +99,8 @@ impl Source {
             Self::File(file) => return file.fetch(afresh).await,
             Self::Nacos(nacos) => return nacos.fetch().await.map(|bytes| Some(Fetched::document(bytes))),
             Self::Http(http) => return http.fetch(afresh).await.map(|bytes| bytes.map(Fetched::document)),
-            Self::Sql { gate, query } => {
-                gate.ids(query, |id| add("row", id)).await?;
+            Self::Sql { limiter, query } => {
+                limiter.ids(query, |id| add("row", id)).await?;
                 true
             }
             Self::Redis { store, key, top, was_empty } => {

@@ -60,34 +60,35 @@ impl<'a> Batch<'a> {
         let Some(answer) = self.answers.get_mut(slot) else { return };
         let row = &mut self.scratch;
         row.clear();
-        let held = if let Some(Loaded::Found(rows)) = answer { rows.len() } else { 0 };
+        let held = if let Some(Loaded::Found(rows)) = answer { rows.bytes().len() } else { 0 };
         *answer = Some(match (answer.take(), write(row)) {
             (Some(Loaded::Failed(reason)), _) | (_, Err(reason)) => Loaded::Failed(reason),
             _ if held + row.len() > MAX_VALUE => {
                 Loaded::Failed(format!("the value is larger than {} MiB", MAX_VALUE >> 20))
             }
             (None, Ok(false)) => Loaded::NotFound,
-            (None, Ok(true)) if self.many => Loaded::Found([b"[", &row[..], b"]"].concat()),
-            (None, Ok(true)) => Loaded::Found(row.clone()),
-            (Some(Loaded::Found(mut rows)), Ok(_)) if self.many => {
+            (None, Ok(true)) if self.many => Loaded::Found([b"[", &row[..], b"]"].concat().into()),
+            (None, Ok(true)) => Loaded::Found(row.clone().into()),
+            (Some(Loaded::Found(rows)), Ok(_)) if self.many => {
+                let mut rows = rows.into_bytes();
                 rows.pop();
                 rows.push(b',');
                 rows.extend_from_slice(row);
                 rows.push(b']');
-                Loaded::Found(rows)
+                Loaded::Found(rows.into())
             }
             (Some(_), Ok(_)) => Loaded::Failed("more than one row has this id; `value: rows` stores them all".into()),
         });
     }
 
-    /// The answers. With a `doubt`, an id that got no row has failed for that reason.
-    pub fn finish(mut self, doubt: Option<&str>) -> Vec<Loaded> {
+    /// The answers. With a `failure`, an id that got no row has failed for that reason.
+    pub fn finish(mut self, failure: Option<&str>) -> Vec<Loaded> {
         for (slot, first) in self.repeats {
             self.answers[slot] = self.answers[first].clone();
         }
-        let absent = || match doubt {
+        let absent = || match failure {
             Some(reason) => Loaded::Failed(reason.into()),
-            None if self.many => Loaded::Found(b"[]".into()),
+            None if self.many => Loaded::Found("[]".into()),
             None => Loaded::NotFound,
         };
         self.answers.into_iter().map(|answer| answer.unwrap_or_else(absent)).collect()

@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    Fault, Fetcher, Gate,
+    Fault, Fetcher, Limiter,
     breaker::{Breaker, Probe},
 };
 use crate::{
-    daemon::config::Source,
+    daemon::config::LoadConfig,
     model::{Loaded, Millis, Timing},
     refresh::Loader,
     store::StoreError,
@@ -52,7 +52,7 @@ impl BadRows {
 }
 
 pub struct GroupLoader {
-    gate: Arc<Gate>,
+    limiter: Arc<Limiter>,
     fetcher: Fetcher,
     batch_size: usize,
     /// The group's share of the origin's concurrency.
@@ -66,17 +66,17 @@ pub struct GroupLoader {
 
 impl GroupLoader {
     /// With `shared`, other groups use the origin too, and one request at a time is left for them.
-    pub fn new(gate: Arc<Gate>, source: &Source, timing: &Timing, shared: bool) -> Result<Self, String> {
-        let slots = (gate.config.concurrency - usize::from(shared)).max(1);
+    pub fn new(limiter: Arc<Limiter>, source: &LoadConfig, timing: &Timing, shared: bool) -> Result<Self, String> {
+        let slots = (limiter.config.concurrency - usize::from(shared)).max(1);
         Ok(Self {
-            fetcher: gate.origin.fetcher(source)?,
+            fetcher: limiter.origin.fetcher(source)?,
             batch_size: source.batch_size,
             slots: Arc::new(Semaphore::new(slots)),
             breaker: Breaker::default(),
             bad_rows: Mutex::default(),
             longest_wait: (timing.refresh_ahead / 4).clamp(250, 5000),
             pace: AtomicU64::new(SERIAL_BATCH),
-            gate,
+            limiter,
         })
     }
 
@@ -86,16 +86,16 @@ impl GroupLoader {
 
     /// How many requests in a row have failed.
     pub fn failures(&self) -> u32 {
-        self.breaker.failures().max(self.gate.breaker.failures())
+        self.breaker.failures().max(self.limiter.breaker.failures())
     }
 
     /// Waits until a batch may start. Choose its keys afterwards, so that they are the most urgent then.
-    pub async fn admit(self: Arc<Self>) -> Ticket {
+    pub async fn admit(self: Arc<Self>) -> Permit {
         let own_slot = self.slots.clone().acquire_owned().await.ok();
         let own_probe = self.breaker.pass().await;
-        let slot = self.gate.slots.clone().acquire_owned().await.ok();
-        let probe = self.gate.breaker.pass().await;
-        drop(self.gate.line.lock().await);
+        let slot = self.limiter.slots.clone().acquire_owned().await.ok();
+        let probe = self.limiter.breaker.pass().await;
+        drop(self.limiter.line.lock().await);
         let capacity = match self.fetcher.max_ids() {
             1 if own_probe.is_none() && probe.is_none() && self.batch_size > 1 => {
                 ((SERIAL_BATCH / self.pace.load(Relaxed).max(1)) as usize).clamp(1, self.batch_size.min(100))
@@ -103,14 +103,14 @@ impl GroupLoader {
             most => most,
         };
         let permits = Mutex::new(Some(([own_slot, slot], [own_probe, probe])));
-        Ticket { group: self, capacity, permits, paid: AtomicBool::new(false) }
+        Permit { group: self, capacity, permits, paid: AtomicBool::new(false) }
     }
 }
 
 type Permits = ([Option<OwnedSemaphorePermit>; 2], [Option<Probe>; 2]);
 
 /// Leave to load one batch.
-pub struct Ticket {
+pub struct Permit {
     group: Arc<GroupLoader>,
     /// The most keys for the batch.
     pub capacity: usize,
@@ -119,9 +119,9 @@ pub struct Ticket {
     paid: AtomicBool,
 }
 
-impl Loader for Ticket {
+impl Loader for Permit {
     async fn ready(&self) -> Result<(), StoreError> {
-        self.group.gate.spend().await?;
+        self.group.limiter.spend().await?;
         self.paid.store(true, Relaxed);
         Ok(())
     }
@@ -134,13 +134,13 @@ impl Loader for Ticket {
         while let Some(ids) = pending.pop() {
             let start = Instant::now();
             if stopped.is_none() && !self.paid.swap(false, Relaxed) {
-                stopped = group.gate.spend().await.err().map(|error| error.to_string());
+                stopped = group.limiter.spend().await.err().map(|error| error.to_string());
             }
             if let Some(reason) = &stopped {
                 answers.extend(ids.iter().map(|_| Loaded::Failed(reason.clone())));
                 continue;
             }
-            let reply = group.gate.request(group.fetcher.fetch(ids), group.longest_wait).await;
+            let reply = group.limiter.request(group.fetcher.fetch(ids), group.longest_wait).await;
             group.pace.store((group.pace.load(Relaxed) * 3 + start.elapsed().as_micros() as u64) / 4, Relaxed);
             match reply {
                 Ok(loaded) => {
@@ -158,9 +158,9 @@ impl Loader for Ticket {
                     if error.fault != Fault::Data || ids.len() > 1 || group.bad_rows.lock().is_epidemic(ids) {
                         group.breaker.failed(group.longest_wait);
                     }
-                    let reason = format!("origin {}: {error}", group.gate.config.name);
+                    let reason = format!("origin {}: {error}", group.limiter.config.name);
                     answers.extend(ids.iter().map(|_| Loaded::Failed(reason.clone())));
-                    stopped = (group.breaker.is_holding() || group.gate.breaker.is_holding()).then_some(reason);
+                    stopped = (group.breaker.is_holding() || group.limiter.breaker.is_holding()).then_some(reason);
                 }
             }
         }

@@ -5,9 +5,9 @@ mod breaker;
 mod cell;
 pub mod client;
 mod error;
-mod gate;
-mod gates;
 mod http;
+mod limiter;
+mod limiters;
 mod loader;
 mod sql;
 
@@ -15,11 +15,11 @@ use std::{ops::ControlFlow, sync::Arc};
 
 pub use self::{
     error::{Fault, OriginError},
-    gate::{Budget, Gate},
-    gates::Gates,
-    loader::{GroupLoader, Ticket},
+    limiter::{Budget, Limiter},
+    limiters::Limiters,
+    loader::{GroupLoader, Permit},
 };
-use super::config::{Backend, OriginConfig, Request, Source};
+use super::config::{Backend, LoadConfig, OriginConfig, Request};
 use crate::model::Loaded;
 
 /// A database or an HTTP API. Clones share their connections, which are made when first needed.
@@ -37,7 +37,7 @@ impl Origin {
         })
     }
 
-    pub fn fetcher(&self, source: &Source) -> Result<Fetcher, String> {
+    pub fn fetcher(&self, source: &LoadConfig) -> Result<Fetcher, String> {
         match (self, &source.request) {
             (Self::Sql(pool), Request::Sql(request)) => {
                 Ok(Fetcher::Sql(Arc::new(sql::Fetcher::new(pool, source, request)?)))

@@ -1,8 +1,8 @@
 //! The running service: its groups, and the one path by which a config comes into force.
 
 mod alarm;
+mod background;
 mod feed;
-mod upkeep;
 mod watch;
 
 use std::{
@@ -27,9 +27,9 @@ use super::{
     listener::Listener,
     lists::Lists,
     metrics::Metrics,
-    origin::{Budget, Gates, GroupLoader},
+    origin::{Budget, GroupLoader, Limiters},
     requests::Follower,
-    web::{self, Board, GroupView, View},
+    web::{self, GroupView, SharedState, View},
 };
 use crate::{model::Millis, store::Store};
 
@@ -60,16 +60,18 @@ pub struct Prepared {
 pub async fn prepare<'a>(
     config: &Config,
     store: &Store,
-    gates: &Gates,
+    limiters: &Limiters,
     before: impl Fn(&str) -> Option<&'a GroupView>,
 ) -> Result<Vec<Prepared>, String> {
     let mut groups = Vec::new();
     for group in &config.groups {
         let lists = match before(&group.name) {
             Some(before) if before.config == *group => before.lists.clone(),
-            before => Arc::new(Lists::new(group.clone(), store.clone(), gates, before.map(|before| &*before.lists))?),
+            before => {
+                Arc::new(Lists::new(group.clone(), store.clone(), limiters, before.map(|before| &*before.lists))?)
+            }
         };
-        groups.push(Prepared { config: group.clone(), loader: gates.loader(group)?, lists });
+        groups.push(Prepared { config: group.clone(), loader: limiters.loader(group)?, lists });
     }
     join_all(groups.iter().map(|group| group.lists.read_local()).collect::<Vec<_>>()).await;
     // The file of a sale that is over may well have been tidied away.
@@ -95,10 +97,10 @@ pub struct Supervisor {
     /// The text of the config in force.
     text: String,
     config: Config,
-    board: Arc<Board>,
+    shared_state: Arc<SharedState>,
     shared: Arc<Shared>,
     alarms: Arc<Alarms>,
-    gates: Gates,
+    limiters: Limiters,
     groups: HashMap<String, Group>,
     routes: Sender<Routes>,
     stop: CancellationToken,
@@ -109,7 +111,7 @@ impl Supervisor {
     pub async fn start(path: &Path, shard: Shard) -> anyhow::Result<(Self, TcpListener)> {
         let text = Config::read(path)?;
         let config = Config::parse(path, &text)?;
-        let board = Arc::new(Board {
+        let shared_state = Arc::new(SharedState {
             store: Store::new(&config.redis)?,
             metrics: Metrics::new()?,
             shard,
@@ -123,10 +125,10 @@ impl Supervisor {
             path: path.to_owned(),
             text: String::new(),
             config: config.clone(),
-            board,
+            shared_state,
             shared: Arc::default(),
             alarms: Arc::default(),
-            gates: Gates::default(),
+            limiters: Limiters::default(),
             groups: HashMap::new(),
             routes: Sender::default(),
             stop: CancellationToken::new(),
@@ -136,17 +138,22 @@ impl Supervisor {
         Ok((supervisor, socket))
     }
 
-    pub fn board(&self) -> Arc<Board> {
-        self.board.clone()
+    pub fn shared_state(&self) -> Arc<SharedState> {
+        self.shared_state.clone()
     }
 
     /// Runs until `shutdown`, and then drains.
     pub async fn serve(mut self, socket: TcpListener, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let (store, shared) = (self.board.store.clone(), self.shared.clone());
-        let requests = Follower::new(store.clone(), self.board.shard, self.routes.subscribe(), &self.board.metrics);
-        let listener =
-            Listener { store: store.clone(), shared: shared.clone(), listening: self.board.metrics.listening.clone() };
-        let _pages = AbortOnDropHandle::new(tokio::spawn(axum::serve(socket, web::routes(self.board())).into_future()));
+        let (store, shared) = (self.shared_state.store.clone(), self.shared.clone());
+        let requests =
+            Follower::new(store.clone(), self.shared_state.shard, self.routes.subscribe(), &self.shared_state.metrics);
+        let listener = Listener {
+            store: store.clone(),
+            shared: shared.clone(),
+            listening: self.shared_state.metrics.listening.clone(),
+        };
+        let _pages =
+            AbortOnDropHandle::new(tokio::spawn(axum::serve(socket, web::routes(self.shared_state())).into_future()));
         tokio::select! {
             () = shutdown => {}
             () = listener.run(self.routes.subscribe()) => {}
@@ -174,9 +181,9 @@ impl Supervisor {
         if let Some((field, _)) = fixed.into_iter().find(|(_, changed)| *changed) {
             return Err(refuse(format!("a change to {field} needs a restart")));
         }
-        let Board { store, metrics, .. } = &*self.board;
-        let gates = self.gates.updated(&config, &Budget::Shared(store.clone()), metrics).map_err(refuse)?;
-        let prepared = prepare(&config, store, &gates, |name| self.groups.get(name).map(|group| &group.view))
+        let SharedState { store, metrics, .. } = &*self.shared_state;
+        let limiters = self.limiters.updated(&config, &Budget::Shared(store.clone()), metrics).map_err(refuse)?;
+        let prepared = prepare(&config, store, &limiters, |name| self.groups.get(name).map(|group| &group.view))
             .await
             .map_err(refuse)?;
 
@@ -185,7 +192,7 @@ impl Supervisor {
         let mut kept = HashMap::new();
         for group in &prepared {
             let same = |old: &Group| {
-                loads_alike(&old.view.config, &group.config) && old.shares_origin == gates.is_shared(&group.config)
+                loads_alike(&old.view.config, &group.config) && old.shares_origin == limiters.is_shared(&group.config)
             };
             if self.groups.get(&group.config.name).is_some_and(same) {
                 kept.extend(self.groups.remove_entry(&group.config.name));
@@ -194,7 +201,7 @@ impl Supervisor {
         for (_, outdated) in std::mem::replace(&mut self.groups, kept) {
             end(outdated.engine).await;
         }
-        (self.text, self.config, self.gates) = (text, config, gates);
+        (self.text, self.config, self.limiters) = (text, config, limiters);
         let groups = prepared.into_iter().map(|group| self.install(group)).collect();
         let route = |group: &Group| Route {
             group: group.view.config.clone(),
@@ -202,12 +209,16 @@ impl Supervisor {
             changes: group.changes.clone(),
         };
         self.routes.send_replace(self.groups.values().map(route).collect());
-        self.board.view.send_replace(View { groups, loaded_at: self.board.store.now(), config_error: None });
+        self.shared_state.view.send_replace(View {
+            groups,
+            loaded_at: self.shared_state.store.now(),
+            config_error: None,
+        });
         Ok(())
     }
 
     fn install(&mut self, Prepared { config, loader, lists }: Prepared) -> GroupView {
-        let Board { store, metrics, shard, .. } = &*self.board;
+        let SharedState { store, metrics, shard, .. } = &*self.shared_state;
         let group = self.groups.entry(config.name.clone()).or_insert_with(|| {
             let refresher = engine::refresher(store, &config);
             let new_engine =
@@ -221,7 +232,7 @@ impl Supervisor {
                 listing,
                 inbox,
                 changes,
-                shares_origin: self.gates.is_shared(&config),
+                shares_origin: self.limiters.is_shared(&config),
                 engine: AbortOnDropHandle::new(tokio::spawn(join(engine, requested).map(drop))),
                 feed: None,
             }
@@ -230,8 +241,8 @@ impl Supervisor {
             (group.view.config, group.view.lists) = (config, lists);
             let feed =
                 feed::Feed::new(group.view.clone(), store.clone(), *shard, self.alarms.clone(), group.listing.clone());
-            let upkeep = upkeep::of(&group.view.config, store, &self.gates, metrics);
-            group.feed = Some(AbortOnDropHandle::new(tokio::spawn(join(feed.run(), upkeep).map(drop))));
+            let background = background::of(&group.view.config, store, &self.limiters, metrics);
+            group.feed = Some(AbortOnDropHandle::new(tokio::spawn(join(feed.run(), background).map(drop))));
         }
         group.view.clone()
     }

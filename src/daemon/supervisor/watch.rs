@@ -50,7 +50,7 @@ impl Supervisor {
             refused = outcome.is_err().then_some(read);
             match outcome {
                 Ok(()) => tracing::info!(groups = self.groups.len(), "config reloaded"),
-                Err(error) => self.board.view.send_modify(|view| {
+                Err(error) => self.shared_state.view.send_modify(|view| {
                     if view.config_error.replace(error.0.clone()).as_ref() != Some(&error.0) {
                         tracing::error!(error = error.0, "config not reloaded; the last good one stays in force");
                     }

@@ -7,7 +7,7 @@ use prometheus::{
     proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType},
 };
 
-use super::{Board, GroupView};
+use super::{GroupView, SharedState};
 use crate::{
     model::{Millis, NEVER, State},
     store::Health,
@@ -42,18 +42,18 @@ fn seconds(millis: Millis) -> f64 {
     millis as f64 / 1000.0
 }
 
-pub(super) fn page(board: &Board) -> prometheus::Result<String> {
-    let (view, now) = (board.view.borrow().clone(), board.store.now());
+pub(super) fn page(shared_state: &SharedState) -> prometheus::Result<String> {
+    let (view, now) = (shared_state.view.borrow().clone(), shared_state.store.now());
     let mut gauges = Gauges::default();
     gauges.set("build_info", "The version that is running.", &[("version", env!("CARGO_PKG_VERSION"))], 1);
     gauges.set(
         "shard_info",
         "The part of the keys that this process keeps.",
-        &[("shard", &board.shard.to_string())],
+        &[("shard", &shared_state.shard.to_string())],
         1,
     );
-    gauges.set("shards", "How many shards the keys are split into.", &[], board.shard.count() as f64);
-    gauges.set("redis_up", "Whether Redis answers.", &[], matches!(board.store.health(), Health::Up(_)));
+    gauges.set("shards", "How many shards the keys are split into.", &[], shared_state.shard.count() as f64);
+    gauges.set("redis_up", "Whether Redis answers.", &[], matches!(shared_state.store.health(), Health::Up(_)));
     gauges.set(
         "config_last_reload_successful",
         "Whether the config file as it is now is in force.",
@@ -69,7 +69,7 @@ pub(super) fn page(board: &Board) -> prometheus::Result<String> {
     for group in &view.groups {
         group_gauges(&mut gauges, group, now);
     }
-    let mut families = board.metrics.gather();
+    let mut families = shared_state.metrics.gather();
     families.extend(gauges.0.into_values());
     TextEncoder::new().encode_to_string(&families)
 }

@@ -1,7 +1,7 @@
 //! The read-only endpoints. None of them makes a call to Redis.
 
-mod board;
 mod gauges;
+mod shared_state;
 mod status;
 mod verdict;
 
@@ -19,7 +19,7 @@ use axum::{
     routing::get,
 };
 
-pub use self::board::{Board, GroupView, View};
+pub use self::shared_state::{GroupView, SharedState, View};
 use crate::store::Health;
 
 /// The page may load its own files and nothing else, and no string can become markup in it.
@@ -37,15 +37,15 @@ const PAGE: [(&str, &str, &str); 6] = [
     ("/view.js", SCRIPT, include_str!("page/view.js")),
 ];
 
-pub fn routes(board: Arc<Board>) -> Router {
+pub fn routes(shared_state: Arc<SharedState>) -> Router {
     PAGE.into_iter()
         .fold(Router::new(), |router, (path, kind, text)| router.route(path, get(([(CONTENT_TYPE, kind)], text))))
-        .route("/api/status", get(async |State(board): State<Arc<Board>>| Json(status::of(&board))))
+        .route("/api/status", get(async |State(shared_state): State<Arc<SharedState>>| Json(status::of(&shared_state))))
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .layer(map_response(confine))
-        .with_state(board)
+        .with_state(shared_state)
 }
 
 async fn confine(mut response: Response) -> Response {
@@ -54,15 +54,15 @@ async fn confine(mut response: Response) -> Response {
     response
 }
 
-async fn metrics(State(board): State<Arc<Board>>) -> Response {
-    match gauges::page(&board) {
+async fn metrics(State(shared_state): State<Arc<SharedState>>) -> Response {
+    match gauges::page(&shared_state) {
         Ok(page) => ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], page).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }
 
-async fn ready(State(board): State<Arc<Board>>) -> (StatusCode, String) {
-    match board.store.health() {
+async fn ready(State(shared_state): State<Arc<SharedState>>) -> (StatusCode, String) {
+    match shared_state.store.health() {
         Health::Up(_) => (StatusCode::OK, "ready\n".into()),
         Health::Connecting => (StatusCode::SERVICE_UNAVAILABLE, "connecting to Redis\n".into()),
         Health::Down(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    Board, GroupView,
+    GroupView, SharedState,
     verdict::{self, Finding, Verdict},
 };
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Serialize)]
-pub(super) struct Status {
+pub(super) struct ServiceStatus {
     version: &'static str,
     shard: String,
     now: Millis,
@@ -39,10 +39,10 @@ pub(super) struct Group {
     pub lists: Vec<ListReport>,
 }
 
-pub(super) fn of(board: &Board) -> Status {
-    let (view, now) = (board.view.borrow().clone(), board.store.now());
-    let mut groups: Vec<Group> = view.groups.iter().map(|view| group(board, view, now)).collect();
-    let mut findings = verdict::of_service(&board.store.health(), view.config_error, &groups);
+pub(super) fn of(shared_state: &SharedState) -> ServiceStatus {
+    let (view, now) = (shared_state.view.borrow().clone(), shared_state.store.now());
+    let mut groups: Vec<Group> = view.groups.iter().map(|view| group(shared_state, view, now)).collect();
+    let mut findings = verdict::of_service(&shared_state.store.health(), view.config_error, &groups);
     // Without Redis nothing is known of any group, whatever its last snapshot says.
     let least = verdict::worst(findings.iter().filter(|finding| finding.is_about_redis()));
     for group in &mut groups {
@@ -50,9 +50,9 @@ pub(super) fn of(board: &Board) -> Status {
         group.level = verdict::worst(&own).max(least);
         findings.extend(own);
     }
-    Status {
+    ServiceStatus {
         version: env!("CARGO_PKG_VERSION"),
-        shard: board.shard.to_string(),
+        shard: shared_state.shard.to_string(),
         now,
         verdict: Verdict::new(findings),
         config_loaded_at: view.loaded_at,
@@ -60,7 +60,7 @@ pub(super) fn of(board: &Board) -> Status {
     }
 }
 
-fn group(board: &Board, view: &GroupView, now: Millis) -> Group {
+fn group(shared_state: &SharedState, view: &GroupView, now: Millis) -> Group {
     let config = &view.config;
     Group {
         name: config.name.clone(),
@@ -69,7 +69,7 @@ fn group(board: &Board, view: &GroupView, now: Millis) -> Group {
         origin: config.source.as_ref().map(|source| source.origin.name.clone()),
         ttl: config.spec.timing.ttl,
         refresh_ahead: config.spec.timing.refresh_ahead,
-        refreshes: board.metrics.group(&config.name).renewed(),
+        refreshes: shared_state.metrics.group(&config.name).renewed(),
         next_cutover: Some(config.cutovers.around(now).next).filter(|&next| next < NEVER),
         snapshot: Snapshot::clone(&view.snapshot()),
         lists: view.lists.reports(),

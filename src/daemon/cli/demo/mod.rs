@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{screen::Screen, stage::Stage};
-use super::{Verdict, run::interrupted, text};
-use crate::daemon::{config::Shard, supervisor::Supervisor, web::Board};
+use super::{AllWell, run::interrupted, text};
+use crate::daemon::{config::Shard, supervisor::Supervisor, web::SharedState};
 
 /// The key that an app has cached and nobody has listed.
 const UNLISTED: &str = "100009";
@@ -34,7 +34,7 @@ const STORY: [(f64, &str, &str); 5] = [
     (29.0, "", "Your turn: add an id from 100005 to 100009 to hot.txt, and watch it warm."),
 ];
 
-pub async fn demo(duration: Option<Duration>) -> Verdict {
+pub async fn demo(duration: Option<Duration>) -> AllWell {
     let (interrupted, mut hangups) = (interrupted()?, signal(SignalKind::hangup())?);
     let speed = duration.map_or(1.0, |duration| (STORY_SECONDS / duration.as_secs_f64()).clamp(1.0, TTL_SECONDS));
     let mut stage = Stage::set((TTL_SECONDS / speed) as u64).await?;
@@ -57,10 +57,10 @@ Stop          Ctrl-C
         config.display(),
     ));
 
-    let (board, mut told) = (supervisor.board(), Ok(()));
+    let (shared_state, mut told) = (supervisor.shared_state(), Ok(()));
     let served = supervisor.serve(socket, async {
         tokio::select! {
-            ended = tell(&mut stage, &board, duration, speed) => told = ended,
+            ended = tell(&mut stage, &shared_state, duration, speed) => told = ended,
             () = interrupted => {}
             _ = hangups.recv() => {}
         }
@@ -71,15 +71,20 @@ Stop          Ctrl-C
     told.and(served).map(|()| true)
 }
 
-async fn tell(stage: &mut Stage, board: &Board, duration: Option<Duration>, speed: f64) -> anyhow::Result<()> {
-    let mut screen = Screen::new(board).await?;
+async fn tell(
+    stage: &mut Stage,
+    shared_state: &SharedState,
+    duration: Option<Duration>,
+    speed: f64,
+) -> anyhow::Result<()> {
+    let mut screen = Screen::new(shared_state).await?;
     let (start, mut scenes) = (Instant::now(), STORY.into_iter().peekable());
     while duration.is_none_or(|duration| start.elapsed() < duration) {
         if let Some((_, sql, words)) = scenes.next_if(|(at, ..)| start.elapsed().as_secs_f64() * speed >= *at) {
             stage.execute(sql).await?;
             screen.narrate(words);
         }
-        screen.draw(board).await?;
+        screen.draw(shared_state).await?;
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     Ok(())

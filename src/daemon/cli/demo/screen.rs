@@ -12,7 +12,7 @@ use super::UNLISTED;
 use crate::{
     daemon::{
         cli::text,
-        web::{Board, GroupView},
+        web::{GroupView, SharedState},
     },
     format,
     model::Millis,
@@ -30,17 +30,17 @@ pub struct Screen {
     renewals: HashMap<String, (Millis, usize)>,
 }
 
-fn group(board: &Board) -> anyhow::Result<GroupView> {
-    board.view.borrow().groups.first().cloned().context("the demo's config has no group")
+fn group(shared_state: &SharedState) -> anyhow::Result<GroupView> {
+    shared_state.view.borrow().groups.first().cloned().context("the demo's config has no group")
 }
 
 impl Screen {
     /// Also plays the app that caches the unlisted key, once.
-    pub async fn new(board: &Board) -> anyhow::Result<Self> {
-        let (spec, now) = (group(board)?.config.spec.clone(), board.store.now());
+    pub async fn new(shared_state: &SharedState) -> anyhow::Result<Self> {
+        let (spec, now) = (group(shared_state)?.config.spec.clone(), shared_state.store.now());
         let row = format!(r#"{{"id":{UNLISTED},"name":"Egg timer","price":3.25}}"#);
         let value = format::encode(&spec, Some(row), now, now + spec.timing.ttl);
-        board
+        shared_state
             .store
             .query::<()>(redis::cmd("SET").arg(spec.key.key(UNLISTED)).arg(value).arg("PX").arg(spec.timing.ttl))
             .await?;
@@ -57,14 +57,15 @@ impl Screen {
         (self.words, self.next_print) = (words, Instant::now() + Duration::from_millis(200));
     }
 
-    pub async fn draw(&mut self, board: &Board) -> anyhow::Result<()> {
-        let (group, now) = (group(board)?, board.store.now());
+    pub async fn draw(&mut self, shared_state: &SharedState) -> anyhow::Result<()> {
+        let (group, now) = (group(shared_state)?, shared_state.store.now());
         let listed = group.lists.ids_at(now, now);
         let unlisted = listed.position(UNLISTED).is_none().then_some(UNLISTED);
         let mut lines = vec![style(self.words).bold().to_string(), String::new()];
         for id in listed.iter().take(MOST_KEYS).chain(unlisted) {
             let key = group.config.spec.key.key(id);
-            let value: Option<Vec<u8>> = board.store.query(redis::cmd("GET").arg(&key)).await.unwrap_or_default();
+            let value: Option<Vec<u8>> =
+                shared_state.store.query(redis::cmd("GET").arg(&key)).await.unwrap_or_default();
             let state = self.describe(&group, &key, value.as_deref(), now);
             lines.push(format!("{key}  {:8}  {state}", if Some(id) == unlisted { "unlisted" } else { "listed" }));
         }

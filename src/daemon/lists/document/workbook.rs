@@ -198,7 +198,7 @@ impl Cell<'_> {
             DataRef::Float(number) if number.fract() == 0.0 => (format!("{:0digits$}", *number as i64).into(), None),
             DataRef::Float(number) => (number.to_string().into(), Some(NOT_TEXT)),
             DataRef::Bool(value) => (value.to_string().into(), Some(NOT_TEXT)),
-            DataRef::Error(error) => (error.to_string().into(), Some("is the error of a formula; mend the formula")),
+            DataRef::Error(error) => (error.to_string().into(), Some("is the error of a formula; fix the formula")),
             _ => ("a date or time".into(), Some(NOT_TEXT)),
         }
     }

@@ -14,7 +14,7 @@ use url::Url;
 use self::{reply::Reply, target::Target};
 use super::{Fault, OriginError, client};
 use crate::{
-    daemon::config::{HttpRequest, OriginConfig, Source},
+    daemon::config::{HttpRequest, LoadConfig, OriginConfig},
     model::Loaded,
 };
 
@@ -64,12 +64,12 @@ fn basic_login(config: &OriginConfig, url: &Url) -> Option<String> {
 pub struct Fetcher {
     api: Arc<Api>,
     target: Target,
-    source: Source,
+    source: LoadConfig,
     request: HttpRequest,
 }
 
 impl Fetcher {
-    pub fn new(api: &Arc<Api>, source: &Source, request: &HttpRequest) -> Result<Self, String> {
+    pub fn new(api: &Arc<Api>, source: &LoadConfig, request: &HttpRequest) -> Result<Self, String> {
         let target = Target::new(&api.base, &request.path)?;
         Ok(Self { api: api.clone(), target, source: source.clone(), request: request.clone() })
     }

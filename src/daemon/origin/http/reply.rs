@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     daemon::{
-        config::{HttpRequest, Shape, Source},
+        config::{HttpRequest, LoadConfig, Shape},
         json::{Level, string},
         origin::{
             OriginError,
@@ -18,12 +18,12 @@ use crate::{
 pub struct Reply<'a> {
     text: &'a str,
     top: Level<'a>,
-    source: &'a Source,
+    source: &'a LoadConfig,
     request: &'a HttpRequest,
 }
 
 impl<'a> Reply<'a> {
-    pub fn parse(body: &'a [u8], source: &'a Source, request: &'a HttpRequest) -> Result<Self, OriginError> {
+    pub fn parse(body: &'a [u8], source: &'a LoadConfig, request: &'a HttpRequest) -> Result<Self, OriginError> {
         let text = std::str::from_utf8(body).map_err(|_| OriginError::rejected("the reply is not UTF-8"))?;
         let text = text.trim_start_matches('\u{feff}').trim_ascii();
         let top = Level::parse(text).ok_or_else(|| {
@@ -78,7 +78,7 @@ impl<'a> Reply<'a> {
         }
         let mut value = Vec::new();
         let found = self.write(json, &mut value).map_err(OriginError::rejected)?;
-        Ok(if found { Loaded::Found(value) } else { Loaded::NotFound })
+        Ok(if found { Loaded::Found(value.into()) } else { Loaded::NotFound })
     }
 
     /// The reply to a request for a batch: an array of items that have `id_column`, or an object keyed by id.
@@ -117,11 +117,11 @@ impl<'a> Reply<'a> {
             Level::Scalar => return Err(OriginError::rejected("a batch needs an array of items; check select")),
         }
         // The origin may have ignored the ids, so its silence about one does not show that there is none.
-        let doubt = format!("the reply has items whose `{id_column}` was not asked for; check select and id_column");
+        let failure = format!("the reply has items whose `{id_column}` was not asked for; check select and id_column");
         if strays && !matched {
-            return Err(OriginError::rejected(doubt));
+            return Err(OriginError::rejected(failure));
         }
-        Ok(batch.finish(strays.then_some(&doubt)))
+        Ok(batch.finish(strays.then_some(&failure)))
     }
 
     /// Appends an item's value. False if it is null.

@@ -18,19 +18,19 @@ use self::{
 };
 use super::{OriginError, cell::Clock};
 use crate::{
-    daemon::config::{Source, SqlRequest},
+    daemon::config::{LoadConfig, SqlRequest},
     model::Loaded,
 };
 
 pub struct Fetcher {
     pool: Arc<Pool>,
     query: Query,
-    source: Source,
+    source: LoadConfig,
     clock: Clock,
 }
 
 impl Fetcher {
-    pub fn new(pool: &Arc<Pool>, source: &Source, request: &SqlRequest) -> Result<Self, String> {
+    pub fn new(pool: &Arc<Pool>, source: &LoadConfig, request: &SqlRequest) -> Result<Self, String> {
         Ok(Self {
             pool: pool.clone(),
             query: Query::parse(&request.query, &source.origin.backend, &source.id_column)?,

@@ -44,7 +44,7 @@ pub fn options(config: &OriginConfig) -> sqlx::Result<MySqlConnectOptions> {
     Ok(options.timezone(None).pipes_as_concat(false).no_engine_substitution(false).disable_statement_logging())
 }
 
-pub struct Session {
+pub struct MySqlSession {
     connection: MySqlConnection,
     dialect: Dialect,
     /// The zone that the server did not know by name, and was given the offset of.
@@ -70,7 +70,7 @@ fn offset_now(zone: Tz) -> FixedOffset {
     Utc::now().with_timezone(&zone).offset().fix()
 }
 
-impl Session {
+impl MySqlSession {
     pub async fn open(options: &MySqlConnectOptions, config: &OriginConfig) -> sqlx::Result<Self> {
         let mut connection = options.connect().await?;
         let server = connection.fetch_one("SELECT VERSION(), @@time_zone, @@system_time_zone").await?;

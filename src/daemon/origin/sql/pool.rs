@@ -35,14 +35,14 @@ enum Server {
     Sqlite(PathBuf),
 }
 
-enum Session {
-    Postgres(postgres::Session),
-    MySql(mysql::Session),
-    Sqlite(sqlite::Session),
+enum SqlSession {
+    Postgres(postgres::PostgresSession),
+    MySql(mysql::MySqlSession),
+    Sqlite(sqlite::SqliteSession),
 }
 
 struct Pooled {
-    session: Session,
+    session: SqlSession,
     expires: Instant,
     trusted_until: Instant,
 }
@@ -81,9 +81,9 @@ impl Pool {
         let mut pooled = pooled.map_err(|_| late(Fault::Unreachable, "connection"))??;
         let request = async {
             match &mut pooled.session {
-                Session::Postgres(session) => session.run(query, ids, sink).await,
-                Session::MySql(session) => session.run(query, ids, sink).await,
-                Session::Sqlite(session) => session.run(query, ids, sink, deadline.into_std()).await,
+                SqlSession::Postgres(session) => session.run(query, ids, sink).await,
+                SqlSession::MySql(session) => session.run(query, ids, sink).await,
+                SqlSession::Sqlite(session) => session.run(query, ids, sink, deadline.into_std()).await,
             }
         };
         let ended = timeout_at(deadline, Box::pin(request)).await;
@@ -112,9 +112,9 @@ impl Pool {
             let trusted = now < pooled.trusted_until;
             let usable = async {
                 match &mut pooled.session {
-                    Session::Postgres(session) => trusted || session.ping().await,
-                    Session::MySql(session) => session.is_current() && (trusted || session.ping().await),
-                    Session::Sqlite(session) => session.is_current(),
+                    SqlSession::Postgres(session) => trusted || session.ping().await,
+                    SqlSession::MySql(session) => session.is_current() && (trusted || session.ping().await),
+                    SqlSession::Sqlite(session) => session.is_current(),
                 }
             };
             if timeout(self.config.timeout / 4, usable).await == Ok(true) {
@@ -123,9 +123,9 @@ impl Pool {
             self.idle.lock().clear();
         }
         let session = match &self.server {
-            Server::Postgres(server) => server.connect(&self.config).await.map(Session::Postgres),
-            Server::MySql(options) => mysql::Session::open(options, &self.config).await.map(Session::MySql),
-            Server::Sqlite(path) => sqlite::Session::open(path, &self.config).await.map(Session::Sqlite),
+            Server::Postgres(server) => server.connect(&self.config).await.map(SqlSession::Postgres),
+            Server::MySql(options) => mysql::MySqlSession::open(options, &self.config).await.map(SqlSession::MySql),
+            Server::Sqlite(path) => sqlite::SqliteSession::open(path, &self.config).await.map(SqlSession::Sqlite),
         };
         let unreachable = |error| OriginError::new(Fault::Unreachable, format!("cannot connect: {error}"));
         let session = session.map_err(OriginError::from).map_err(unreachable)?;

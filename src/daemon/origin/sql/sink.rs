@@ -4,7 +4,7 @@ use std::{collections::HashSet, ops::ControlFlow};
 
 use crate::{
     daemon::{
-        config::{Shape, Source},
+        config::{LoadConfig, Shape},
         origin::{
             Fault, OriginError,
             batch::{Batch, Owner},
@@ -85,7 +85,7 @@ fn check_type(column: &Column) -> Result<(), OriginError> {
 
 /// Makes each id's value from its rows.
 pub struct Values<'a> {
-    source: &'a Source,
+    source: &'a LoadConfig,
     /// Rows are matched by `id_column`. Otherwise they all belong to a single key.
     matched: bool,
     clock: Clock,
@@ -104,7 +104,7 @@ struct Member {
 }
 
 impl<'a> Values<'a> {
-    pub fn new(source: &'a Source, matched: bool, clock: Clock, ids: &'a [&'a str]) -> Self {
+    pub fn new(source: &'a LoadConfig, matched: bool, clock: Clock, ids: &'a [&'a str]) -> Self {
         let batch = Batch::new(ids, &source.value);
         Self { source, matched, clock, batch, id_at: 0, id: Vec::new(), members: Vec::new() }
     }

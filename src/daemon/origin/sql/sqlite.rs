@@ -35,7 +35,7 @@ use crate::{
 /// How many of SQLite's instructions run between two looks at the clock.
 const STEPS_PER_CHECK: i32 = 10_000;
 
-pub struct Session {
+pub struct SqliteSession {
     connection: SqliteConnection,
     path: PathBuf,
     stamp: Option<(SystemTime, u64)>,
@@ -47,7 +47,7 @@ fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
     std::fs::metadata(path).and_then(|file| Ok((file.modified()?, file.len()))).ok()
 }
 
-impl Session {
+impl SqliteSession {
     pub async fn open(path: &Path, config: &OriginConfig) -> sqlx::Result<Self> {
         let stamp = stamp(path);
         let options = SqliteConnectOptions::new()

@@ -11,7 +11,7 @@ use sqlx::{
     postgres::{PgConnectOptions, PgSslMode},
 };
 
-use super::Session;
+use super::PostgresSession;
 use crate::daemon::config::OriginConfig;
 
 pub struct Server {
@@ -40,7 +40,7 @@ impl Server {
         Ok(Self { options, pooled: AtomicBool::new(false) })
     }
 
-    pub async fn connect(&self, config: &OriginConfig) -> sqlx::Result<Session> {
+    pub async fn connect(&self, config: &OriginConfig) -> sqlx::Result<PostgresSession> {
         if !self.pooled.load(Ordering::Relaxed) {
             let mut connection = self.options.connect().await?;
             if self.is_direct(&mut connection).await? {
@@ -48,14 +48,14 @@ impl Server {
                 connection
                     .execute(AssertSqlSafe(format!("SET default_transaction_read_only = on; {settings}")))
                     .await?;
-                return Ok(Session { connection, begin: None, plans: Default::default() });
+                return Ok(PostgresSession { connection, begin: None, plans: Default::default() });
             }
             self.pooled.store(true, Ordering::Relaxed);
             connection.close().await?;
         }
         let mut connection = self.options.clone().statement_cache_capacity(0).connect().await?;
         let settings = settings(&mut connection, config, "LOCAL").await?;
-        Ok(Session {
+        Ok(PostgresSession {
             connection,
             begin: Some(format!("BEGIN READ ONLY; {settings}").into()),
             plans: Default::default(),

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::daemon::origin::{OriginError, cell::parse_uuid};
 
-pub struct Session {
+pub struct PostgresSession {
     connection: PgConnection,
     /// Behind a pooler: what opens each request's transaction, and makes its settings.
     begin: Option<Arc<str>>,
@@ -35,7 +35,7 @@ struct Plan {
     columns: Vec<Column>,
 }
 
-impl Session {
+impl PostgresSession {
     pub async fn ping(&mut self) -> bool {
         self.connection.ping().await.is_ok()
     }

@@ -15,7 +15,7 @@ use crate::{
     store::Store,
 };
 
-pub struct Board {
+pub struct SharedState {
     pub store: Store,
     pub metrics: Metrics,
     pub shard: Shard,

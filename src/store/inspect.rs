@@ -40,8 +40,8 @@ type Replies = std::vec::IntoIter<Value>;
 impl Store {
     /// Reads each key and its record. The record is read first, so that a commit in between can
     /// only make the key look like somebody else's under a record that no longer stands.
-    pub async fn look(&self, template: &KeyTemplate, keys: &[&Key<'_>], size: &ValueSize) -> PerKey<Observed> {
-        let ask = |part: &Part<'_, &Key<'_>>, session: &link::Session, pipeline: &mut Pipeline| {
+    pub async fn inspect(&self, template: &KeyTemplate, keys: &[&Key<'_>], size: &ValueSize) -> PerKey<Observed> {
+        let ask = |part: &Part<'_, &Key<'_>>, session: &link::RedisSession, pipeline: &mut Pipeline| {
             self.ask_records(template, part, pipeline);
             ask_all("MGET", part, pipeline);
             ask_expiries(part.items, session, pipeline);
@@ -140,8 +140,8 @@ impl Store {
     }
 
     pub(super) fn ask_records(&self, template: &KeyTemplate, part: &Part<'_, &Key<'_>>, pipeline: &mut Pipeline) {
-        for (home, keys) in part.homes() {
-            pipeline.add_command(for_keys("HMGET", keys.len())).arg(self.records_key(template, home));
+        for (bucket, keys) in part.buckets() {
+            pipeline.add_command(for_keys("HMGET", keys.len())).arg(self.records_key(template, bucket));
             keys.iter().for_each(|key| _ = pipeline.arg(&key.name));
         }
     }
@@ -171,14 +171,14 @@ pub(super) fn read_records(
     replies: &mut Replies,
 ) -> Result<Vec<Option<Record>>, StoreError> {
     let mut records = Vec::with_capacity(part.items.len());
-    for _ in part.homes() {
+    for _ in part.buckets() {
         let decode = |field| if let Value::BulkString(bytes) = field { Record::decode(&bytes) } else { None };
         records.extend(array(replies)?.into_iter().map(decode));
     }
     Ok(records)
 }
 
-fn ask_expiries(keys: &[&&Key<'_>], session: &link::Session, pipeline: &mut Pipeline) {
+fn ask_expiries(keys: &[&&Key<'_>], session: &link::RedisSession, pipeline: &mut Pipeline) {
     if session.exact_expiry {
         keys.iter().for_each(|key| _ = pipeline.cmd("PEXPIRETIME").arg(&key.name));
     } else {

@@ -10,7 +10,7 @@ use crate::{
         config::{Config, ConfigError, parse_instant},
         engine::{self, Tally},
         metrics::Metrics,
-        origin::{Budget, Gates},
+        origin::{Budget, Limiters},
         supervisor::{Prepared, prepare},
     },
     model::{IdSet, Millis, NEVER, State},
@@ -20,7 +20,7 @@ use crate::{
 /// How many groups a command works on at a time.
 pub const GROUPS_AT_ONCE: usize = 4;
 
-pub struct Session {
+pub struct Context {
     pub config: Config,
     pub store: Store,
     pub metrics: Metrics,
@@ -44,7 +44,7 @@ pub fn select(config: &mut Config, name: Option<&str>) -> Result<(), Usage> {
     if config.groups.is_empty() { Err(unknown) } else { Ok(()) }
 }
 
-impl Session {
+impl Context {
     /// Reads the config and its list files, and uses no network.
     pub async fn open(path: &Path, group: Option<&str>, access: Access) -> anyhow::Result<Self> {
         let mut config = Config::load(path)?;
@@ -52,8 +52,8 @@ impl Session {
         let (store, metrics) = (Store::new(&config.redis)?, Metrics::new()?);
         let budget = if access == Access::Write { Budget::Shared(store.clone()) } else { Budget::Alone };
         let refuse = |problem: String| ConfigError(format!("{}: {problem}", path.display()));
-        let gates = Gates::default().updated(&config, &budget, &metrics).map_err(refuse)?;
-        let groups = prepare(&config, &store, &gates, |_| None).await.map_err(refuse)?;
+        let limiters = Limiters::default().updated(&config, &budget, &metrics).map_err(refuse)?;
+        let groups = prepare(&config, &store, &limiters, |_| None).await.map_err(refuse)?;
         Ok(Self { config, store, metrics, groups })
     }
 
@@ -123,24 +123,24 @@ impl Inventory {
         let mut inventory = Self { paused, tally: Tally::naming_all_not_found(), ..Self::default() };
         let mut order: Vec<usize> = (0..ids.len()).collect();
         if store.is_cluster() {
-            order.sort_by_cached_key(|&place| store.turn(&refresher.key(ids.get(place))));
+            order.sort_by_cached_key(|&place| store.sort_key(&refresher.key(ids.get(place))));
         }
         let looks = order.chunks(500).map(async |places| {
             let keys: Vec<Key<'_>> = places.iter().map(|&place| refresher.key(ids.get(place))).collect();
-            (places, refresher.look(&keys.iter().collect::<Vec<_>>()).await)
+            (places, refresher.inspect(&keys.iter().collect::<Vec<_>>()).await)
         });
         let mut looks = stream::iter(looks).buffered(3);
-        while let Some((places, sightings)) = looks.next().await {
+        while let Some((places, inspections)) = looks.next().await {
             let now = store.now();
-            for (&place, sighting) in places.iter().zip(sightings) {
-                let sighting = sighting?;
-                let status = sighting.verdict.status;
+            for (&place, inspection) in places.iter().zip(inspections) {
+                let inspection = inspection?;
+                let status = inspection.verdict.status;
                 inventory.tally.add(status.state, || ids.get(place));
                 inventory.due += usize::from(status.due_at <= now);
                 if status.state == State::Fresh && status.fresh_until < inventory.soonest_expiry.unwrap_or(NEVER) {
                     inventory.soonest_expiry = Some(status.fresh_until);
                 }
-                if let Some(bytes) = sighting.seen.content.bytes() {
+                if let Some(bytes) = inspection.seen.content.bytes() {
                     inventory.present += 1;
                     inventory.bytes += bytes.len();
                 }

@@ -9,7 +9,7 @@ use crate::{
 
 /// What a key holds, and what that means.
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct Inspection {
     pub seen: Observed,
     pub verdict: Assessment,
 }
@@ -24,26 +24,26 @@ impl Refresher {
     }
 
     /// Reads and judges each key, with read commands only.
-    pub async fn look(&self, keys: &[&Key<'_>]) -> PerKey<Sighting> {
-        let seen = self.store.look(&self.spec.key, keys, &self.size).await;
+    pub async fn inspect(&self, keys: &[&Key<'_>]) -> PerKey<Inspection> {
+        let seen = self.store.inspect(&self.spec.key, keys, &self.size).await;
         let moment = self.moment();
-        let judge = |seen| Sighting { verdict: policy::assess(&self.spec, &seen, &moment, fastrand::f64()), seen };
+        let judge = |seen| Inspection { verdict: policy::assess(&self.spec, &seen, &moment, fastrand::f64()), seen };
         seen.into_iter().map(|seen| seen.map(judge)).collect()
     }
 
     /// Looks at each key, notes a value seen for the first time, and moves a TTL that needs it.
-    pub async fn survey(&self, keys: &[&Key<'_>]) -> Vec<Report> {
-        let mut sightings = self.look(keys).await;
-        self.tend(keys, &mut sightings).await
+    pub async fn inspect_and_adjust(&self, keys: &[&Key<'_>]) -> Vec<Report> {
+        let mut inspections = self.inspect(keys).await;
+        self.adjust_ttls(keys, &mut inspections).await
     }
 
-    pub(super) async fn tend(&self, keys: &[&Key<'_>], sightings: &mut PerKey<Sighting>) -> Vec<Report> {
+    pub(super) async fn adjust_ttls(&self, keys: &[&Key<'_>], inspections: &mut PerKey<Inspection>) -> Vec<Report> {
         let (mut notes, mut moves, mut moved) = (Vec::new(), Vec::new(), Vec::new());
         let mut reports = Vec::with_capacity(keys.len());
-        for (index, (&key, sighting)) in keys.iter().zip(sightings.iter()).enumerate() {
-            reports.push(match sighting {
+        for (index, (&key, inspection)) in keys.iter().zip(inspections.iter()).enumerate() {
+            reports.push(match inspection {
                 Err(error) => error.clone().into(),
-                Ok(Sighting { seen, verdict }) => {
+                Ok(Inspection { seen, verdict }) => {
                     notes.extend(verdict.note.map(|to| Swap { key, from: seen.record, to }));
                     moves.extend(verdict.expire_at.map(|to| Swap { key, from: seen.expiry, to }));
                     moved.extend(verdict.expire_at.map(|to| (index, to)));
@@ -70,7 +70,7 @@ impl Refresher {
         };
         let moment = self.moment();
         for ((index, to), outcome) in moved.into_iter().zip(results) {
-            if let (Outcome::Extended, Ok(Sighting { seen, verdict })) = (&outcome, &mut sightings[index]) {
+            if let (Outcome::Extended, Ok(Inspection { seen, verdict })) = (&outcome, &mut inspections[index]) {
                 seen.expiry = Expiry::exactly(to);
                 *verdict = policy::assess(&self.spec, seen, &moment, 0.0);
                 reports[index].status = Some(verdict.status);

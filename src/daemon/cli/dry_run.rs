@@ -6,7 +6,7 @@ use futures_util::{StreamExt as _, stream};
 use indicatif::HumanBytes;
 
 use super::{
-    session::{GROUPS_AT_ONCE, Inventory, Session},
+    context::{Context, GROUPS_AT_ONCE, Inventory},
     text,
 };
 use crate::{
@@ -17,32 +17,32 @@ use crate::{
     store::StoreError,
 };
 
-/// A rehearsal takes about this many seconds of an origin's budget, and a sample if that is too few.
+/// A dry run takes about this many seconds of an origin's budget, and a sample if that is too few.
 const BUDGET_SECONDS: f64 = 1.0;
 /// What Redis needs for a key beside its name and value: its entry, its TTL and its record.
 const KEY_OVERHEAD: usize = 200;
 
 /// What the origin says about some of a group's ids.
 #[derive(Default)]
-pub struct Rehearsal {
+pub struct DryRun {
     /// `fresh` counts the ids that have a row, and `missing` those that failed.
     answers: Tally,
     bytes: usize,
     first_failure: Option<String>,
 }
 
-impl Rehearsal {
+impl DryRun {
     /// For each group, what Redis holds of its `listed` ids and what its origin says about them.
-    pub async fn of_all(session: &Session, listed: &[Arc<IdSet>]) -> Result<Vec<(Inventory, Self)>, StoreError> {
-        let each = session.groups.iter().zip(listed).map(|(group, ids)| Self::of(group, ids));
-        let rehearsals = stream::iter(each).buffered(GROUPS_AT_ONCE).collect::<Vec<_>>();
-        let (inventories, rehearsals) = tokio::join!(session.inventories(listed), rehearsals);
-        Ok(inventories?.into_iter().zip(rehearsals).collect())
+    pub async fn of_all(context: &Context, listed: &[Arc<IdSet>]) -> Result<Vec<(Inventory, Self)>, StoreError> {
+        let each = context.groups.iter().zip(listed).map(|(group, ids)| Self::of(group, ids));
+        let dry_runs = stream::iter(each).buffered(GROUPS_AT_ONCE).collect::<Vec<_>>();
+        let (inventories, dry_runs) = tokio::join!(context.inventories(listed), dry_runs);
+        Ok(inventories?.into_iter().zip(dry_runs).collect())
     }
 
     async fn of(group: &Prepared, ids: &IdSet) -> Self {
-        let mut rehearsal = Self::default();
-        let (Some(loader), Some(source)) = (&group.loader, &group.config.source) else { return rehearsal };
+        let mut dry_run = Self::default();
+        let (Some(loader), Some(source)) = (&group.loader, &group.config.source) else { return dry_run };
         let requests = (source.origin.max_requests_per_second * BUDGET_SECONDS).clamp(1.0, 200.0) as usize;
         let per_request = loader.fetcher().max_ids().max(1);
         let sample: Vec<&str> = ids.iter().step_by(ids.len().div_ceil(requests * per_request).max(1)).collect();
@@ -52,23 +52,23 @@ impl Rehearsal {
                 let state = match answer {
                     Loaded::Found(data) => {
                         let now = chrono::Utc::now().timestamp_millis();
-                        rehearsal.bytes +=
-                            format::encode(&group.config.spec, Some(data), now, now).map_or(0, |value| value.len());
+                        dry_run.bytes += format::encode(&group.config.spec, Some(data.into_bytes()), now, now)
+                            .map_or(0, |value| value.len());
                         State::Fresh
                     }
                     Loaded::NotFound => State::NotFound,
                     Loaded::Failed(reason) => {
-                        rehearsal.first_failure.get_or_insert(reason);
+                        dry_run.first_failure.get_or_insert(reason);
                         State::Missing
                     }
                 };
-                rehearsal.answers.add(state, || id);
+                dry_run.answers.add(state, || id);
             }
             if loader.failures() > 0 {
                 break;
             }
         }
-        rehearsal
+        dry_run
     }
 
     /// Says which ids have no row and which failed, out of `total`. Returns whether none failed.
@@ -107,13 +107,7 @@ pub fn requests(group: &Prepared, keys: usize) -> usize {
 
 impl Needs {
     /// Returns the bytes that the group's missing keys will take.
-    pub fn add(
-        &mut self,
-        group: &Prepared,
-        ids: &IdSet,
-        inventory: &Inventory,
-        rehearsal: Option<&Rehearsal>,
-    ) -> usize {
+    pub fn add(&mut self, group: &Prepared, ids: &IdSet, inventory: &Inventory, dry_run: Option<&DryRun>) -> usize {
         let Some(source) = &group.config.source else { return 0 };
         let (spec, origin) = (&group.config.spec, &source.origin);
         let (round, budget) = (requests(group, ids.len()) as f64, origin.max_requests_per_second);
@@ -128,8 +122,7 @@ impl Needs {
                 text::span(flip),
             ));
         }
-        let size =
-            rehearsal.and_then(Rehearsal::mean_size).or(inventory.bytes.checked_div(inventory.present)).unwrap_or(0);
+        let size = dry_run.and_then(DryRun::mean_size).or(inventory.bytes.checked_div(inventory.present)).unwrap_or(0);
         // The allocator rounds a value up by about an eighth, and the name is in the record too.
         let name = ids.iter().next().map_or(0, str::len) + spec.key.as_str().len();
         let memory = inventory.tally.count(State::Missing) * (size + size / 8 + 2 * name + KEY_OVERHEAD);
@@ -137,14 +130,14 @@ impl Needs {
         memory
     }
 
-    pub async fn warnings(mut self, session: &Session) -> Vec<String> {
+    pub async fn warnings(mut self, context: &Context) -> Vec<String> {
         for (origin, (rate, budget)) in self.rates.into_iter().filter(|(_, (rate, budget))| rate > budget) {
             self.warnings.push(format!(
                 "the lists cannot be refreshed within the budget of origin {origin}: they need {rate:.1} requests a second, \
                  and max_requests_per_second is {budget}; raise it, or batch_size, or ttl"
             ));
         }
-        if let Ok(Some(memory)) = session.store.memory().await
+        if let Ok(Some(memory)) = context.store.memory().await
             && memory.limit > 0
             && memory.used + self.memory as u64 > memory.limit
         {

@@ -7,7 +7,7 @@ use crate::{
         bloom,
         config::{GroupConfig, ListSource},
         metrics::Metrics,
-        origin::Gates,
+        origin::Limiters,
     },
     store::Store,
 };
@@ -16,12 +16,12 @@ use crate::{
 pub(super) fn of(
     group: &Arc<GroupConfig>,
     store: &Store,
-    gates: &Gates,
+    limiters: &Limiters,
     metrics: &Metrics,
 ) -> impl Future<Output = ()> + use<> {
     let builder = group.bloom.clone().and_then(|config| {
-        let gate = gates.get(&config.origin.name)?.clone();
-        Some(bloom::Builder::new(group.clone(), config, store.clone(), gate, metrics.bloom(&group.name)))
+        let limiter = limiters.get(&config.origin.name)?.clone();
+        Some(bloom::Builder::new(group.clone(), config, store.clone(), limiter, metrics.bloom(&group.name)))
     });
     let decaying = group.lists.iter().filter_map(|list| match &list.source {
         ListSource::Redis { key, decay: true, .. } => Some(decay(store.clone(), key.clone())),

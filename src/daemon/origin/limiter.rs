@@ -37,7 +37,7 @@ pub enum Budget {
     Alone,
 }
 
-pub struct Gate {
+pub struct Limiter {
     pub config: Arc<OriginConfig>,
     pub origin: Origin,
     budget: Budget,
@@ -51,7 +51,7 @@ pub struct Gate {
     counters: OriginCounters,
 }
 
-impl Gate {
+impl Limiter {
     pub fn new(config: &Arc<OriginConfig>, budget: Budget, metrics: &Metrics) -> Result<Self, String> {
         Ok(Self {
             origin: Origin::new(config)?,

@@ -67,6 +67,71 @@ async fn no_bad_reply_becomes_a_value_or_an_absence() {
 }
 
 #[tokio::test]
+async fn with_no_expect_the_usual_forms_of_an_error_are_failures() {
+    let api = Api::start(|_| Answer::json(""));
+    let selecting = |path: &str, select: &str| {
+        let request = HttpRequest { path: path.into(), select: select.into(), expect: vec![], not_found: vec![] };
+        fetcher(&source(origin(&api.url()), Request::Http(request)))
+    };
+    let groups = [selecting("/{id}", ""), selecting("/{id}", "/data"), selecting("/?ids={ids}", "/data")];
+    for body in [
+        r#"{"code":500,"msg":"db down"}"#,
+        r#"{"code":"B0001","message":"db down","data":[],"traceId":"a1"}"#,
+        r#"{"code":50001,"msg":"db down","data":{"id":500},"cost":3}"#,
+        r#"{"code":1,"data":{}}"#,
+        r#"{"Code":"InternalError","Message":"db down","RequestId":"a1"}"#,
+        r#"{"errcode":40001,"errmsg":"db down"}"#,
+        r#"{"success":false,"data":[]}"#,
+        r#"{"ok":false,"error":"db down"}"#,
+        r#"{"error":{"code":503,"message":"db down"}}"#,
+        r#"{"errors":[{"message":"db down"}],"data":{"product":null}}"#,
+        r#"{"status":"error","message":"db down"}"#,
+        r#"{"result":"fail","reason":"db down"}"#,
+        r#"{"timestamp":1,"status":500,"error":"Internal Server Error","path":"/500"}"#,
+        r#"{"type":"about:blank","title":"db down","status":503}"#,
+        r#"{"errorMessage":"db down"}"#,
+        r#"{"message":"Internal server error"}"#,
+        r#"{"jsonrpc":"2.0","id":1,"error":{"code":-32603}}"#,
+    ] {
+        api.always(Answer::json(body));
+        for group in &groups {
+            let message = group.fetch(&["500"]).await.expect_err(body).message;
+            assert!(message.contains("set expect") && !message.contains("db down"), "{body}: {message}");
+        }
+    }
+    api.always(Answer::json(r#"{"data":[{"id":1,"error":"db down"},{"id":2,"status":"failed","error":"declined"}]}"#));
+    let loaded = groups[2].fetch(&["1", "2"]).await.unwrap();
+    assert!(matches!(loaded[..], [Loaded::Failed(_), Loaded::Found(_)]), "{loaded:?}");
+}
+
+#[tokio::test]
+async fn a_row_with_a_code_or_a_status_is_a_value() {
+    let api = Api::start(|_| Answer::json(""));
+    let items = fetcher(&bare(origin(&api.url()), "/{id}"));
+    for body in [
+        r#"{"id":7,"code":500,"msg":"a row of an audit log"}"#,
+        r#"{"sku":"7","status":"failed","message":"card declined"}"#,
+        r#"{"code":500,"name":"Kettle"}"#,
+        r#"{"code":"DE","status":"active"}"#,
+        r#"{"status":"failed"}"#,
+        r#"{"status":"shipped","message":"on its way"}"#,
+        r#"{"status":2,"message":"on its way"}"#,
+        r#"{"message":"Welcome"}"#,
+        r#"{"job":"export","owner":"shop","pages":3,"error":"out of paper"}"#,
+        r#"{"code":0,"msg":"","data":null}"#,
+        r#"{"code":200,"msg":"fine","data":[]}"#,
+        r#"{"code":1,"msg":"\u64cd\u4f5c\u6210\u529f","data":[]}"#,
+        r#"{"code":10000,"msg":"here it is","data":{"n":1}}"#,
+        r#"{"errcode":0,"errmsg":"ok","error":null,"errors":[]}"#,
+    ] {
+        api.always(Answer::json(body));
+        assert_eq!(load(&items, &["7"]).await, [body]);
+    }
+    api.always(Answer::json(r#"{"code":"SAVE10","message":"10% off"}"#));
+    assert!(load(&items, &["SAVE10"]).await[0].starts_with('{'));
+}
+
+#[tokio::test]
 async fn each_way_to_say_no_such_id_is_understood() {
     let api = Api::start(|_| Answer::json(""));
     let items = fetcher(&wrapped(origin(&api.url()), "/items/{id}"));

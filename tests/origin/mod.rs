@@ -27,7 +27,9 @@ macro_rules! on_each_database {
 mod budget;
 mod http;
 mod matching;
+mod relatives;
 mod sessions;
+mod tls;
 mod types;
 
 use std::sync::Arc;

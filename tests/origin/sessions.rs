@@ -6,7 +6,7 @@ use chrono_tz::Tz;
 use keepwarm::daemon::origin::Fault;
 
 use super::*;
-use crate::support::{Certificates, Database, Engine, PgBouncer, Proxy, wait_until};
+use crate::support::{Database, Engine, PgBouncer, Proxy, wait_until};
 
 const ITEMS: &str = "CREATE TABLE items (id INT PRIMARY KEY, name TEXT); INSERT INTO items VALUES (1, 'a'), (2, 'b')";
 const SERVERS: [Engine; 2] = [Engine::Postgres, Engine::MySql];
@@ -191,13 +191,14 @@ async fn scalar(origin: OriginConfig, expression: &str) -> String {
 
 #[tokio::test]
 async fn a_postgres_session_is_in_timezone_or_else_in_the_servers_zone() {
-    let db = Database::start_with(Engine::Postgres, &["--log-timezone=Asia/Seoul"]);
+    let db = Database::start_with(Engine::Postgres, &["--log-timezone=Asia/Seoul", "--timezone=Asia/Tokyo"]);
     let zone = async |origin| scalar(origin, "current_setting('TimeZone')").await;
     db.execute("CREATE ROLE reader LOGIN");
     let reader = || OriginConfig { username: Some("reader".into()), ..origin(&db.url()) };
-    assert_eq!(zone(reader()).await, "Asia/Seoul");
-    db.execute("ALTER SYSTEM SET timezone = 'Asia/Tokyo'");
-    assert_eq!(zone(origin(&db.url())).await, "Asia/Tokyo");
+    assert_eq!(zone(reader()).await, "Asia/Tokyo");
+    let bouncer = PgBouncer::start(&db);
+    assert_eq!(zone(origin(&bouncer.url)).await, "Asia/Tokyo");
+    assert_eq!(zone(origin(&format!("{}?options=-c%20timezone%3DAsia/Dubai", db.url()))).await, "Asia/Dubai");
     db.execute("ALTER DATABASE postgres SET timezone = 'Europe/Berlin'");
     assert_eq!(zone(reader()).await, "Europe/Berlin");
     assert_eq!(zone(OriginConfig { timezone: Some(Tz::Asia__Shanghai), ..reader() }).await, "Asia/Shanghai");
@@ -231,19 +232,4 @@ async fn a_password_needs_no_escaping_and_a_wrong_one_is_not_shown() {
     assert_eq!(scalar(login("p@ss/w#rd"), "1 + 1").await, "2");
     let error = fetcher(&sql(login("hunter2"), "SELECT 1")).probe().await.unwrap_err();
     assert!(error.fault == Fault::Unreachable && !error.message.contains("hunter2"), "{error:?}");
-}
-
-#[tokio::test]
-async fn a_ca_makes_the_database_prove_who_it_is() {
-    let (ours, theirs) = (Certificates::issue(), Certificates::issue());
-    for mut db in SERVERS.map(Database::start) {
-        let url = db.url();
-        let trusting =
-            |issuer: &Certificates| OriginConfig { ca: std::fs::read(issuer.path("ca.crt")).ok(), ..origin(&url) };
-        let probe = async |issuer| fetcher(&sql(trusting(issuer), "SELECT 1")).probe().await;
-        assert_eq!(probe(&ours).await.unwrap_err().fault, Fault::Unreachable);
-        db.restart_with_tls(&ours);
-        probe(&ours).await.unwrap();
-        assert!(probe(&theirs).await.unwrap_err().message.contains("certificate"));
-    }
 }

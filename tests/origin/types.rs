@@ -116,6 +116,23 @@ async fn mysql_types_have_their_documented_json() {
 }
 
 #[tokio::test]
+async fn json_that_a_mysql_function_makes_is_embedded_whole() {
+    let db = Database::start_with(Engine::MySql, &["--group-concat-max-len=4", "--sql-mode=ONLY_FULL_GROUP_BY"]);
+    db.execute(
+        "CREATE TABLE t (id INT, n INT, note VARCHAR(9) CHARACTER SET latin1, ip VARCHAR(9) COLLATE utf8mb4_unicode_ci);
+         INSERT INTO t VALUES (1, 10, '[1]', ''), (1, 10, '[1]', ''), (1, 10, '[1]', '');
+         CREATE VIEW v AS SELECT id, JSON_OBJECT('n', MAX(n)) AS viewed FROM t GROUP BY id",
+    );
+    let query = "SELECT id, JSON_ARRAYAGG(n) AS ns, JSON_OBJECT('a', MAX(note)) AS o, JSON_EXTRACT('[5]', '$[0]') AS x,
+                        (SELECT viewed FROM v) AS v, MAX(note) AS note, MAX(ip) AS ip, GROUP_CONCAT(n) AS joined
+                 FROM t WHERE id IN ({ids}) GROUP BY id;";
+    assert_eq!(
+        load(&fetcher(&sql(origin(&db.url()), query)), &["1"]).await[0].replace(' ', ""),
+        r#"{"id":1,"ns":[10,10,10],"o":{"a":"[1]"},"x":5,"v":{"n":10},"note":"[1]","ip":"","joined":"10,10,10"}"#
+    );
+}
+
+#[tokio::test]
 async fn sqlite_types_have_their_documented_json() {
     let own = [
         ("BLOB", "x'00ff10'", r#""AP8Q""#),

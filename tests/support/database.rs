@@ -112,7 +112,7 @@ impl Database {
         let run = async {
             match engine {
                 Engine::Postgres => run_sql!(sqlx::PgConnection, &url, sql),
-                Engine::MySql => run_sql!(sqlx::MySqlConnection, &url, sql),
+                Engine::MySql => run_sql!(sqlx::MySqlConnection, &format!("{url}?ssl-mode=disabled"), sql),
                 Engine::Sqlite => run_sql!(sqlx::SqliteConnection, &url, sql),
             }
         };

@@ -1,5 +1,6 @@
 //! HTTP origins: a GET for each id, or for each batch.
 
+mod error_form;
 mod reply;
 mod target;
 
@@ -126,7 +127,7 @@ impl Fetcher {
         match status.as_u16() {
             206 => refused(Fault::Rejected, ""),
             200..300 if batched => reply?.many(ids),
-            200..300 => reply?.one().map(|answer| vec![answer]),
+            200..300 => reply?.one(ids).map(|answer| vec![answer]),
             // A batch leaves out the ids that it lacks, so this says that the endpoint itself is gone.
             404 => refused(Fault::Rejected, " for a whole batch; check path, or set not_found"),
             400 | 413 | 414 | 422 | 431 if batched => refused(Fault::Data, ""),

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::error_form::{Asked, reported_by};
 use crate::{
     daemon::{
         config::{HttpRequest, LoadConfig, Shape},
@@ -48,9 +49,22 @@ impl<'a> Reply<'a> {
         !self.request.not_found.is_empty() && self.request.not_found.iter().all(|rule| self.holds(rule))
     }
 
+    /// Refuses what has the form of an error, unless `expect` says how to tell.
+    fn check_form(&self, level: &Level<'_>, ids: &[&str], selected: Option<&str>) -> Result<(), String> {
+        let asked = Asked { ids, id_column: &self.source.id_column, selected };
+        match self.request.expect.is_empty().then(|| reported_by(level, &asked)).flatten() {
+            None => Ok(()),
+            Some(member) => Err(format!(
+                "the reply looks like an error, by its member {member:?}; if it is a value, set expect to what every \
+                 good reply has, such as {{/code: 0}}"
+            )),
+        }
+    }
+
     /// What `select` leads to, in a reply that meets `expect`.
-    fn selected(&self) -> Result<&'a str, OriginError> {
+    fn selected(&self, ids: &[&str]) -> Result<&'a str, OriginError> {
         let HttpRequest { select, expect, .. } = self.request;
+        self.check_form(&self.top, ids, select.split('/').nth(1)).map_err(OriginError::rejected)?;
         if let Some((pointer, wanted)) = expect.iter().find(|rule| !self.holds(rule)) {
             // A short number is an error code. Anything else could be data.
             let found = match self.at(pointer) {
@@ -71,8 +85,11 @@ impl<'a> Reply<'a> {
     }
 
     /// The reply to a request for one id.
-    pub fn one(&self) -> Result<Loaded, OriginError> {
-        let json = self.selected()?;
+    pub fn one(&self, ids: &[&str]) -> Result<Loaded, OriginError> {
+        let json = self.selected(ids)?;
+        if !self.request.select.is_empty() {
+            self.check_item(json, ids).map_err(OriginError::rejected)?;
+        }
         if self.source.value == Shape::Rows && json != "null" && !json.starts_with('[') {
             return Err(OriginError::rejected("`value: rows` needs an array; check select"));
         }
@@ -90,13 +107,14 @@ impl<'a> Reply<'a> {
             Some(Owner::Id(slot)) => {
                 matched = true;
                 for item in items.iter().filter(|&&item| item != "null") {
-                    batch.add(slot, |out| self.write(item, out));
+                    batch
+                        .add(slot, |out| self.check_item(item, &ids[slot..=slot]).and_then(|()| self.write(item, out)));
                 }
             }
             Some(Owner::Lookalike) => {}
             Some(Owner::Stray) | None => strays = true,
         };
-        let selected = self.selected()?;
+        let selected = self.selected(ids)?;
         let inner = (!self.request.select.is_empty()).then(|| Level::parse(selected)).flatten();
         match inner.as_ref().unwrap_or(&self.top) {
             _ if selected == "null" => {}
@@ -122,6 +140,11 @@ impl<'a> Reply<'a> {
             return Err(OriginError::rejected(failure));
         }
         Ok(batch.finish(strays.then_some(&failure)))
+    }
+
+    fn check_item(&self, item: &str, ids: &[&str]) -> Result<(), String> {
+        let level = (self.request.expect.is_empty() && item.starts_with('{')).then(|| Level::parse(item)).flatten();
+        level.map_or(Ok(()), |level| self.check_form(&level, ids, None))
     }
 
     /// Appends an item's value. False if it is null.

@@ -8,6 +8,8 @@ mod postgres;
 mod query;
 mod sink;
 mod sqlite;
+mod tls;
+mod tunnel;
 
 use std::{ops::ControlFlow, sync::Arc};
 

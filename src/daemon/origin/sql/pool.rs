@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{mysql, postgres, query::Query, sink::Sink, sqlite};
+use super::{mysql, postgres, query::Query, sink::Sink, sqlite, tls::Tls};
 use crate::daemon::{
     config::{Backend, OriginConfig},
     origin::{Fault, OriginError},
@@ -31,7 +31,7 @@ pub struct Pool {
 
 enum Server {
     Postgres(Box<postgres::Server>),
-    MySql(Box<sqlx::mysql::MySqlConnectOptions>),
+    MySql(Box<mysql::Dialer>),
     Sqlite(PathBuf),
 }
 
@@ -54,13 +54,16 @@ pub(super) fn keeps_session(ended: &Result<ControlFlow<()>, OriginError>) -> boo
 
 impl Pool {
     pub fn new(config: &Arc<OriginConfig>) -> Result<Self, String> {
-        // While it reads a URL, sqlx logs parameters that it does not know, values included.
-        let quiet = tracing::subscriber::NoSubscriber::new();
-        let server = tracing::subscriber::with_default(quiet, || match &config.backend {
-            Backend::Sqlite(path) => Ok(Server::Sqlite(path.clone())),
-            Backend::MySql => mysql::options(config).map(|options| Server::MySql(options.into())),
-            _ => postgres::Server::new(config).map(|server| Server::Postgres(server.into())),
-        });
+        let server = if let Backend::Sqlite(path) = &config.backend {
+            Ok(Server::Sqlite(path.clone()))
+        } else {
+            let (tls, url) = Tls::split(config)?;
+            // While it reads a URL, sqlx logs parameters that it does not know, values included.
+            tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || match config.backend {
+                Backend::MySql => mysql::Dialer::new(config, tls, &url).map(|dialer| Server::MySql(dialer.into())),
+                _ => postgres::Server::new(config, tls, &url).map(|server| Server::Postgres(server.into())),
+            })
+        };
         Ok(Self {
             config: config.clone(),
             server: server.map_err(|_| "url has a part that the driver cannot read; check what follows its `?`")?,
@@ -124,7 +127,7 @@ impl Pool {
         }
         let session = match &self.server {
             Server::Postgres(server) => server.connect(&self.config).await.map(SqlSession::Postgres),
-            Server::MySql(options) => mysql::MySqlSession::open(options, &self.config).await.map(SqlSession::MySql),
+            Server::MySql(dialer) => mysql::MySqlSession::open(dialer, &self.config).await.map(SqlSession::MySql),
             Server::Sqlite(path) => sqlite::SqliteSession::open(path, &self.config).await.map(SqlSession::Sqlite),
         };
         let unreachable = |error| OriginError::new(Fault::Unreachable, format!("cannot connect: {error}"));

@@ -1,15 +1,18 @@
 //! MySQL and MariaDB. Each id is a parameter of a prepared statement.
 
+mod dial;
+
 use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
 
 use chrono::{FixedOffset, NaiveDateTime, Offset as _, Utc};
 use chrono_tz::Tz;
 use sqlx::{
-    AssertSqlSafe, Column as _, ConnectOptions as _, Connection as _, Decode, Either, Executor as _, MySql,
-    MySqlConnection, Row as _, SqlSafeStr as _, Statement as _, Type, TypeInfo as _, ValueRef as _,
-    mysql::{MySqlColumn, MySqlConnectOptions, MySqlRow, MySqlSslMode, MySqlTypeInfo, MySqlValueRef, types::MySqlTime},
+    AssertSqlSafe, Column as _, Connection as _, Decode, Either, Executor as _, MySql, MySqlConnection, Row as _,
+    SqlSafeStr as _, Statement as _, Type, TypeInfo as _, ValueRef as _,
+    mysql::{MySqlColumn, MySqlDatabaseError, MySqlRow, MySqlTypeInfo, MySqlValueRef, types::MySqlTime},
 };
 
+pub use self::dial::Dialer;
 use super::{
     decoder::{Decoder, drain},
     query::{Bound, Query},
@@ -23,39 +26,35 @@ use crate::{
             cell::{BAD_TIME, Cell, Flaw, MALFORMED, is_document, utf8},
         },
     },
-    format::in_zone,
+    format::{in_zone, is_json},
 };
 
-pub fn options(config: &OriginConfig) -> sqlx::Result<MySqlConnectOptions> {
-    let mut options: MySqlConnectOptions = config.url.expose().parse()?;
-    if let Some(username) = &config.username {
-        options = options.username(username);
-    }
-    if let Some(password) = &config.password {
-        options = options.password(password.expose());
-    }
-    if let Some(ca) = &config.ca {
-        options = options.ssl_ca_from_pem(ca.clone());
-        if !matches!(options.get_ssl_mode(), MySqlSslMode::VerifyCa | MySqlSslMode::Disabled) {
-            options = options.ssl_mode(MySqlSslMode::VerifyIdentity);
-        }
-    }
-    // A query must mean what it means to the application, so sqlx may change neither the zone nor the SQL mode.
-    Ok(options.timezone(None).pipes_as_concat(false).no_engine_substitution(false).disable_statement_logging())
-}
+/// The error with which TiDB refuses a read-only session.
+const NOT_SUPPORTED: u16 = 1235;
 
 pub struct MySqlSession {
     connection: MySqlConnection,
     dialect: Dialect,
     /// The zone that the server did not know by name, and was given the offset of.
     followed: Option<Tz>,
-    columns: HashMap<Arc<str>, Vec<Column>>,
+    /// False on TiDB, which has no read-only sessions.
+    read_only: bool,
+    plans: HashMap<Arc<str>, Plan>,
 }
 
+/// How to read a query's rows.
+struct Plan {
+    columns: Vec<Column>,
+    dialect: Dialect,
+}
+
+#[derive(Clone)]
 struct Dialect {
     mariadb: bool,
     /// The zone in which the session shows a TIMESTAMP.
     zone: Zone,
+    /// The text columns that MariaDB knows to be JSON.
+    json: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,8 +70,8 @@ fn offset_now(zone: Tz) -> FixedOffset {
 }
 
 impl MySqlSession {
-    pub async fn open(options: &MySqlConnectOptions, config: &OriginConfig) -> sqlx::Result<Self> {
-        let mut connection = options.connect().await?;
+    pub async fn open(dialer: &Dialer, config: &OriginConfig) -> sqlx::Result<Self> {
+        let mut connection = dialer.connect().await?;
         let server = connection.fetch_one("SELECT VERSION(), @@time_zone, @@system_time_zone").await?;
         let text = |at| server.try_get_unchecked::<&str, _>(at);
         let mariadb = text(0)?.contains("MariaDB");
@@ -95,9 +94,17 @@ impl MySqlSession {
             millis => format!("max_execution_time = {millis}"),
         };
         // Without autocommit, the session would keep reading its first snapshot.
-        connection.execute(AssertSqlSafe(format!("SET autocommit = 1, {timeout}"))).await?;
-        connection.execute("SET SESSION TRANSACTION READ ONLY").await?;
-        Ok(Self { connection, dialect: Dialect { mariadb, zone }, followed, columns: HashMap::new() })
+        // Past `group_concat_max_len`, GROUP_CONCAT and MariaDB's JSON_ARRAYAGG drop the rest with only a warning.
+        let settings = format!("SET autocommit = 1, {timeout}, group_concat_max_len = {}", 1 << 30);
+        connection.execute(AssertSqlSafe(settings)).await?;
+        let read_only = match connection.execute("SET SESSION TRANSACTION READ ONLY").await {
+            // With `tidb_enable_noop_functions` it agrees, and does nothing.
+            Ok(_) => !text(0)?.contains("TiDB"),
+            Err(error) if number(&error) == Some(NOT_SUPPORTED) => false,
+            Err(error) => return Err(error),
+        };
+        let dialect = Dialect { mariadb, zone, json: Vec::new() };
+        Ok(Self { connection, dialect, followed, read_only, plans: HashMap::new() })
     }
 
     /// False once the clocks have changed since the session was given its offset.
@@ -115,16 +122,16 @@ impl MySqlSession {
         ids: &[&str],
         sink: &mut impl Sink,
     ) -> Result<ControlFlow<()>, OriginError> {
-        let columns = match self.columns.remove(&query.key) {
-            Some(columns) if query.id_kind(&columns)?.admits_all(ids) => columns,
+        let plan = match self.plans.remove(&query.key) {
+            Some(plan) if query.id_kind(&plan.columns)?.admits_all(ids) => plan,
             // An id is only called malformed by the type that its column has now.
             Some(_) => {
                 self.connection.clear_cached_statements().await?;
-                self.describe(query).await?
+                self.plan(query).await?
             }
-            None => self.describe(query).await?,
+            None => self.plan(query).await?,
         };
-        let list = query.list(query.id_kind(&columns)?, ids);
+        let list = query.list(query.id_kind(&plan.columns)?, ids);
         let mut statement = sqlx::query(AssertSqlSafe(query.with_marks(list.len())));
         for &value in std::iter::repeat_n(&list, query.placeholders()).flatten() {
             statement = match value {
@@ -136,15 +143,71 @@ impl MySqlSession {
                 Bound::Uuid(id) => statement.bind(id),
             };
         }
-        let ended = drain(&self.dialect, statement.fetch(&mut self.connection), &columns, sink).await;
-        self.columns.insert(query.key.clone(), columns);
+        let ended = drain(&plan.dialect, statement.fetch(&mut self.connection), &plan.columns, sink).await;
+        self.plans.insert(query.key.clone(), plan);
         ended
     }
 
-    async fn describe(&mut self, query: &Query) -> Result<Vec<Column>, OriginError> {
+    async fn plan(&mut self, query: &Query) -> Result<Plan, OriginError> {
         let statement = self.connection.prepare(AssertSqlSafe(query.with_marks(1)).into_sql_str()).await?;
         query.check_parameters(statement.parameters().and_then(Either::right).unwrap_or(0))?;
-        Ok(self.dialect.describe(statement.columns()).0)
+        // A write has no columns, and cannot stand in a subquery.
+        if !self.read_only && (statement.columns().is_empty() || !self.is_select(query).await?) {
+            return Err(OriginError::rejected("the query must be a SELECT, since keepwarm's sessions are read-only"));
+        }
+        let (columns, codecs) = self.dialect.describe(statement.columns());
+        let mut dialect = self.dialect.clone();
+        if dialect.mariadb {
+            dialect.json = self.json_columns(query, &columns, &codecs).await?;
+        }
+        Ok(Plan { columns, dialect })
+    }
+
+    async fn is_select(&mut self, query: &Query) -> sqlx::Result<bool> {
+        let nested = format!("SELECT EXISTS ({}\n)", nestable(query));
+        Ok(unless_refused(self.connection.prepare(AssertSqlSafe(nested).into_sql_str()).await)?.is_some())
+    }
+
+    /// MariaDB marks JSON only for clients that ask, which sqlx does not. But it embeds JSON in an array where it
+    /// quotes text, and an expression keeps that mark even when there are no rows. So this reads nothing.
+    async fn json_columns(&mut self, query: &Query, columns: &[Column], codecs: &[Codec]) -> sqlx::Result<Vec<String>> {
+        let texts: Vec<_> =
+            (0..codecs.len()).filter(|&at| matches!(codecs[at], Codec::Text | Codec::LikelyJson)).collect();
+        if texts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let names = (0..columns.len()).map(|at| format!("c{at}")).collect::<Vec<_>>().join(",");
+        let test = |at| format!("JSON_ARRAY(IF(FALSE, c{at}, JSON_ARRAY())) = '[[]]'");
+        let tests = texts.iter().map(test).collect::<Vec<_>>().join(",");
+        let text = format!(
+            "WITH keepwarm({names}) AS ({}\n) SELECT {tests} FROM (SELECT 1) one \
+             LEFT JOIN (SELECT * FROM keepwarm WHERE FALSE LIMIT 0) nothing ON FALSE",
+            nestable(query)
+        );
+        let statement = sqlx::query(AssertSqlSafe(text)).persistent(false);
+        let statement = (0..query.placeholders()).fold(statement, |statement, _| statement.bind(None::<i64>));
+        // A CALL cannot be nested.
+        let Some(row) = unless_refused(statement.fetch_one(&mut self.connection).await)? else { return Ok(Vec::new()) };
+        let marked =
+            texts.iter().enumerate().filter(|(n, _)| row.try_get_unchecked::<i64, _>(*n).is_ok_and(|is| is == 1));
+        Ok(marked.map(|(_, &at)| columns[at].name.clone()).collect())
+    }
+}
+
+fn nestable(query: &Query) -> String {
+    query.with_marks(1).trim_end_matches(|c: char| c == ';' || c.is_whitespace()).into()
+}
+
+fn number(error: &sqlx::Error) -> Option<u16> {
+    Some(error.as_database_error()?.try_downcast_ref::<MySqlDatabaseError>()?.number())
+}
+
+/// `None` if the server does not take the statement as it is written.
+fn unless_refused<T>(ended: sqlx::Result<T>) -> sqlx::Result<Option<T>> {
+    let is_about_syntax = |code: &str| code.starts_with("42");
+    match ended {
+        Err(sqlx::Error::Database(error)) if error.code().is_some_and(|code| is_about_syntax(&code)) => Ok(None),
+        ended => ended.map(Some),
     }
 }
 
@@ -159,7 +222,9 @@ enum Codec {
     Decimal,
     Text,
     Json,
-    /// MariaDB's JSON, which to a client is a LONGTEXT with a binary collation.
+    /// Text that MariaDB knows to be JSON, though it may not have checked it.
+    MarkedJson,
+    /// A LONGTEXT with a binary collation, which is all that older MariaDB keeps of a JSON column.
     LikelyJson,
     Bytes,
     Date,
@@ -195,6 +260,7 @@ impl Decoder for Dialect {
             "DATETIME" => (Kind::Local, Codec::DateTime),
             "TIMESTAMP" if self.zone == Zone::Unknown => (Kind::Local, Codec::DateTime),
             "TIMESTAMP" => (Kind::Other, Codec::Timestamp),
+            _ if is_text && self.json.iter().any(|name| name == column.name()) => (Kind::Other, Codec::MarkedJson),
             "BLOB" | "LONGBLOB" if is_text && self.mariadb && has_size(info, u32::MAX) => {
                 (Kind::Other, Codec::LikelyJson)
             }
@@ -226,6 +292,10 @@ impl Decoder for Dialect {
             Codec::Decimal => Cell::Decimal(without_zerofill(read(value)?).into()),
             Codec::Text => Cell::text(read(value)?)?,
             Codec::Json => Cell::Json(utf8(read(value)?)?),
+            Codec::MarkedJson => match utf8(read(value)?)? {
+                text if is_json(text.as_bytes()) => Cell::Json(text),
+                _ => return Err("has JSON that is not valid, or is cut off"),
+            },
             Codec::LikelyJson => match utf8(read(value)?)? {
                 text if is_document(text) => Cell::Json(text),
                 text => Cell::Text(text.into()),

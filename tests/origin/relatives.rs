@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::*;
-use crate::support::{Certificates, Database, Engine, assert_says};
+use crate::support::{Certificates, Database, assert_says};
 
 /// A port in front of `db` that refuses a read-only session, as TiDB does by default.
 fn tidb(db: &Database) -> u16 {
@@ -36,7 +36,7 @@ fn tidb(db: &Database) -> u16 {
 
 #[tokio::test]
 async fn tidb_has_no_read_only_session_and_is_still_only_read() {
-    let db = Database::mysql();
+    let db = Database::mariadb();
     db.execute("CREATE TABLE items (id INT, name TEXT); INSERT INTO items VALUES (1, 'a')");
     let url = format!("{}?ssl-mode=disabled", db.url_at(tidb(&db)));
     assert_eq!(load(&names(origin(&url)), &["1", "2"]).await, ["a", "-"]);
@@ -48,7 +48,8 @@ async fn tidb_has_no_read_only_session_and_is_still_only_read() {
 
 #[tokio::test]
 async fn tls_without_ecdhe_as_in_mysql_5_7_names_the_setting_that_connects() {
-    let mut db = Database::start_with(Engine::MySql, &["--ssl-cipher=AES256-SHA", "--loose-tls-version=TLSv1.2"]);
+    let mut db = Database::mariadb();
+    db.options.extend(["--ssl-cipher=AES256-SHA".into(), "--loose-tls-version=TLSv1.2".into()]);
     db.restart_with_tls(&Certificates::issue());
     let probe = async |url: String| fetcher(&sql(origin(&url), "SELECT 1")).probe().await;
     assert_says(&probe(db.url()).await.unwrap_err().message, "add ?ssl-mode=disabled to url");

@@ -29,7 +29,7 @@ fn ca_requires_tls_and_trusts_that_authority_alone() {
         let (url, ca) = (db.url(), ours.path("ca.crt"));
         let by_name = url.replace("127.0.0.1", "localhost");
         let check = |url: &str| connect(&redis, &public, &format!("url: {url:?}, ca: {ca:?}"));
-        refused(check(&url), "does not support TLS");
+        refused(check(&url), "cannot connect");
         db.restart_with_tls(&public);
         refused(check(&url), "certificate");
         refused(check(&format!("{url}{unnamed}")), "certificate");

@@ -26,7 +26,9 @@ pub struct Database {
     pub port: u16,
     server: Option<Process>,
     pub dir: TempDir,
-    options: Vec<String>,
+    /// Of the next start.
+    pub options: Vec<String>,
+    mysql: String,
 }
 
 /// Runs SQL text, and gives each row's cells as text.
@@ -51,6 +53,11 @@ impl Database {
         Self::start(Engine::MySql)
     }
 
+    /// MariaDB, whatever `KEEPWARM_TEST_MYSQL` says.
+    pub fn mariadb() -> Self {
+        Self::launch(Engine::MySql, &[], "mariadbd".into())
+    }
+
     pub fn sqlite() -> Self {
         Self::start(Engine::Sqlite)
     }
@@ -61,12 +68,17 @@ impl Database {
 
     /// With more of the server's command-line options, such as `["--timezone=Asia/Tokyo"]`.
     pub fn start_with(engine: Engine, options: &[&str]) -> Self {
+        Self::launch(engine, options, std::env::var("KEEPWARM_TEST_MYSQL").unwrap_or("mariadbd".into()))
+    }
+
+    fn launch(engine: Engine, options: &[&str], mysql: String) -> Self {
         let options = options.iter().map(|&option| option.into()).collect();
-        let mut database = Self { engine, port: free_port(), server: None, dir: TempDir::new().unwrap(), options };
+        let mut database =
+            Self { engine, port: free_port(), server: None, dir: TempDir::new().unwrap(), options, mysql };
         let data = database.dir.path().join("data");
         match engine {
             Engine::Postgres => copy_of_template(&postgres_program("initdb"), &data, init_postgres),
-            Engine::MySql => copy_of_template(&mysql_program(), &data, init_mysql),
+            Engine::MySql => copy_of_template(&mysql_program(&database.mysql), &data, init_mysql),
             Engine::Sqlite => std::fs::write(data, "").unwrap(),
         }
         database.restart();
@@ -160,7 +172,7 @@ impl Database {
         let (dir, port) = (self.dir.path(), self.port);
         let mut command = match self.engine {
             Engine::Postgres => postgres_server(dir, port),
-            Engine::MySql => mysql_server(dir, port),
+            Engine::MySql => mysql_server(&mysql_program(&self.mysql), dir, port),
             Engine::Sqlite => return,
         };
         let log = dir.join("server.log");
@@ -220,9 +232,8 @@ fn postgres_program(name: &str) -> PathBuf {
     program(&["initdb"], &dirs).canonicalize().unwrap().with_file_name(name)
 }
 
-fn mysql_program() -> PathBuf {
-    let named = std::env::var("KEEPWARM_TEST_MYSQL");
-    program(&[named.as_deref().unwrap_or("mariadbd")], &["/usr/sbin".into()])
+fn mysql_program(name: &str) -> PathBuf {
+    program(&[name], &["/usr/sbin".into()])
 }
 
 fn is_root() -> bool {
@@ -249,7 +260,7 @@ fn unprivileged(program: &Path, dir: &Path) -> Command {
 }
 
 /// Fills `data` from a template that `init` makes once for each version of `program`. That takes seconds.
-fn copy_of_template(program: &Path, data: &Path, init: fn(&Path)) {
+fn copy_of_template(program: &Path, data: &Path, init: fn(&Path, &Path)) {
     let version = xxhash_rust::xxh3::xxh3_64(run(Command::new(program).arg("--version")).as_bytes());
     let template = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("database-{version:x}"));
     let copy = |from: &Path, to: &Path| run(Command::new("cp").arg("-Rp").args([from, to]));
@@ -257,7 +268,7 @@ fn copy_of_template(program: &Path, data: &Path, init: fn(&Path)) {
     lock.lock().unwrap();
     if !template.exists() {
         let (fresh, staged) = (TempDir::new().unwrap(), TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
-        init(fresh.path());
+        init(program, fresh.path());
         copy(&fresh.path().join("data"), &staged.path().join("data"));
         std::fs::rename(staged.path().join("data"), &template).unwrap();
     }
@@ -265,9 +276,9 @@ fn copy_of_template(program: &Path, data: &Path, init: fn(&Path)) {
     copy(&template, data);
 }
 
-fn init_postgres(dir: &Path) {
+fn init_postgres(initdb: &Path, dir: &Path) {
     let options = ["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"];
-    run(unprivileged(&postgres_program("initdb"), dir).args(options).env("TZ", "UTC"));
+    run(unprivileged(initdb, dir).args(options).env("TZ", "UTC"));
 }
 
 fn postgres_server(dir: &Path, port: u16) -> Command {
@@ -282,9 +293,8 @@ fn mysql_options(dir: &Path) -> Vec<String> {
     sizes.map(String::from).into_iter().chain(paths).chain(is_root().then(|| "--user=root".into())).collect()
 }
 
-fn init_mysql(dir: &Path) {
-    let server = mysql_program();
-    if run(Command::new(&server).arg("--version")).contains("MariaDB") {
+fn init_mysql(server: &Path, dir: &Path) {
+    if run(Command::new(server).arg("--version")).contains("MariaDB") {
         let installer = program(&["mariadb-install-db"], &[server.with_file_name("")]);
         let options = ["--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"];
         run(Command::new(installer).args(mysql_options(dir)).args(options));
@@ -293,10 +303,10 @@ fn init_mysql(dir: &Path) {
     }
 }
 
-fn mysql_server(dir: &Path, port: u16) -> Command {
+fn mysql_server(server: &Path, dir: &Path, port: u16) -> Command {
     let setup = dir.join("setup.sql");
     std::fs::write(&setup, "CREATE DATABASE IF NOT EXISTS shop CHARACTER SET utf8mb4;\n").unwrap();
-    let mut command = Command::new(mysql_program());
+    let mut command = Command::new(server);
     command.args(mysql_options(dir)).args(["--bind-address=127.0.0.1", "--loose-mysqlx=0", "--skip-log-bin"]);
     command.env("TZ", "UTC");
     command.arg(format!("--port={port}")).arg(format!("--socket={}/socket", dir.display()));

@@ -8,11 +8,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{
     config::{BloomConfig, GroupConfig},
     metrics::BloomCounters,
-    origin::{Limiter, Origin},
+    origin::{IdQuery, Limiter, Origin},
 };
 use crate::{
     bloom::{self, Hash, Header, Shape},
-    model::{GroupSpec, KeyTemplate, Millis, duration},
+    model::{GroupSpec, KeyTemplate, Millis, Parts, duration},
     policy,
     store::{Draft, Health, Store},
 };
@@ -84,7 +84,12 @@ impl Builder {
     }
 
     fn fingerprint(&self) -> u32 {
-        xxh3_64(format!("{} {}", self.config.false_positive_rate, self.config.query).as_bytes()) as u32
+        let mut settings = format!("{} {}", self.config.false_positive_rate, self.config.query);
+        let parts = self.group.spec.key.parts();
+        if *parts != Parts::default() {
+            settings.extend(parts.listed_names().flat_map(|name| [" ", name]));
+        }
+        xxh3_64(settings.as_bytes()) as u32
     }
 
     fn is_due(&self, header: &Header) -> bool {
@@ -163,7 +168,8 @@ impl Builder {
                 hashes.len() % 65_536 == 0 && Shape::for_ids(hashes.len(), self.config.false_positive_rate).is_none();
             if full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        let scanned = self.limiter.request(origin.ids(&self.config.query, each), 5000).await;
+        let query = IdQuery { text: &self.config.query, columns: &[], parts: self.group.spec.key.parts() };
+        let scanned = self.limiter.request(origin.ids(query, each), 5000).await;
         scanned.map_err(|error| anyhow!("origin {}: {error}", self.config.origin.name))?;
         Ok(hashes)
     }

@@ -100,7 +100,7 @@ impl Listener {
             shared.pace.charge_report(keys.len());
             for key in keys.iter().filter_map(|key| str::from_utf8(key).ok()) {
                 for route in lengths.iter().filter_map(|&length| by_prefix.get(key.get(..length)?)).flatten() {
-                    route.group.spec.key.id_of(key).into_iter().for_each(|id| route.changes.push(id));
+                    route.group.spec.key.ids_of(key).iter().for_each(|id| route.changes.push(id));
                 }
             }
         })

@@ -3,13 +3,16 @@
 //! There is no consumer group. Every replica reads every entry, so none is lost with a replica or
 //! taken by another team's service. The key's lock and record decide who loads it.
 
-use std::time::{Duration, Instant};
+use std::{
+    borrow::Cow,
+    time::{Duration, Instant},
+};
 
 use tokio::sync::watch;
 
 use super::{
-    config::Shard,
-    engine::{Inbox, Route, Routes},
+    config::{Shard, owner_of},
+    engine::{Inbox, Routes},
     metrics::{Metrics, RequestCounters},
 };
 use crate::{
@@ -102,8 +105,8 @@ impl Follower {
             };
             let counter = match route(routes, key) {
                 None => &self.counters.unknown,
-                Some((id, _)) if !self.shard.owns(id) => continue,
-                Some((id, inbox)) if inbox.push(id, since) => &self.counters.accepted,
+                Some((id, _)) if !self.shard.owns(&id) => continue,
+                Some((id, inbox)) if inbox.push(&id, since) => &self.counters.accepted,
                 Some(_) => &self.counters.dropped,
             };
             counter.inc_by(is_new.into());
@@ -122,12 +125,7 @@ impl Follower {
     }
 }
 
-/// Where several templates fit, as `p:{id}` and `p:top-{id}` do, the one that says the most wins.
-fn route<'a>(routes: &'a Routes, key: &'a str) -> Option<(&'a str, &'a Inbox)> {
-    let fits = routes.iter().filter_map(|Route { group, requests, .. }| {
-        let id = group.spec.key.id_of(key)?;
-        (group.spec.key.is_single() || group.id_pattern.check(id).is_ok()).then_some((id, group, &**requests))
-    });
-    let (id, group, inbox) = fits.min_by_key(|(id, ..)| id.len())?;
-    group.source.is_some().then_some((id, inbox))
+fn route<'a>(routes: &'a Routes, key: &'a str) -> Option<(Cow<'a, str>, &'a Inbox)> {
+    let (route, id, checked) = owner_of(key, routes.iter(), |route| &route.group.id_pattern)?;
+    (checked.is_ok() && route.group.source.is_some()).then_some((id, &*route.requests))
 }

@@ -3,6 +3,7 @@
 mod ids;
 mod key;
 mod observed;
+mod parts;
 mod record;
 mod secret;
 mod spec;
@@ -11,6 +12,7 @@ mod value;
 pub use ids::{IdSet, IdSetBuilder, LONGEST_ID};
 pub use key::KeyTemplate;
 pub use observed::{Content, Expiry, Observed};
+pub use parts::{MOST_PARTS, Part, Parts, Placeholder};
 pub use record::{Held, Record, digest, has_rows};
 pub use secret::Secret;
 pub use spec::{

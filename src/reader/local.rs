@@ -165,7 +165,8 @@ impl<V: Clone + Send + Sync + 'static> LocalState<V> {
         Arc::new(move |keys| match keys {
             None => _ = self.epoch.fetch_add(1, SeqCst),
             Some(keys) => {
-                keys.iter().filter_map(|key| template.id_of(str::from_utf8(key).ok()?)).for_each(|id| self.changed(id));
+                let keys = keys.iter().filter_map(|key| str::from_utf8(key).ok());
+                keys.flat_map(|key| template.ids_of(key)).for_each(|id| self.changed(&id));
             }
         })
     }

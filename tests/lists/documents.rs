@@ -151,7 +151,7 @@ fn the_limits_of_size_are_enforced() {
 #[test]
 fn id_pattern_lets_an_id_hold_what_would_otherwise_split_it() {
     let pattern = &IdPattern::new("[#a-z;:0-9]+").unwrap();
-    let selection = Selection { group: "tag", column: None, sheet: None, pattern };
+    let selection = Selection { group: "tag", columns: &[], sheet: None, pattern };
     assert_eq!(clean(document::parse(b"# tags\n#a\nb;1\nc:1\n", selection)), "#a b;1 c:1");
 }
 

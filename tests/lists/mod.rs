@@ -18,7 +18,8 @@ use keepwarm::daemon::{
 use crate::support::assert_says;
 
 fn parse(bytes: impl AsRef<[u8]>, column: Option<&str>, sheet: Option<&str>) -> Result<Listing, String> {
-    document::parse(bytes.as_ref(), Selection { group: "product", column, sheet, pattern: &IdPattern::default() })
+    let columns = &Vec::from_iter(column.map(String::from));
+    document::parse(bytes.as_ref(), Selection { group: "product", columns, sheet, pattern: &IdPattern::default() })
 }
 
 /// The ids, joined by spaces, of a list that has no bad ones.

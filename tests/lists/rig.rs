@@ -18,7 +18,7 @@ use crate::support::{Redis, now_ms, wait_until};
 
 pub fn list(source: ListSource) -> ListConfig {
     let every = Duration::from_millis(20);
-    ListConfig { label: "list".into(), source, column: None, sheet: None, every, from: None, until: None }
+    ListConfig { label: "list".into(), source, columns: Vec::new(), sheet: None, every, from: None, until: None }
 }
 
 pub fn nacos_source(url: String) -> NacosSource {

@@ -74,7 +74,7 @@ const REVIEWS: &str = "CREATE TABLE reviews (id INT, item INT, stars INT);
 async fn rows_are_gathered_and_a_second_row_fails_only_its_id(db: Database) {
     db.execute(REVIEWS);
     let query = "SELECT item, stars FROM reviews WHERE item IN ({ids}) AND item in ( {ids} ) ORDER BY id;";
-    let source = LoadConfig { id_column: "item".into(), ..sql(origin(&db.url()), query) };
+    let source = LoadConfig { id_columns: vec!["item".into()], ..sql(origin(&db.url()), query) };
     assert_eq!(
         load(&fetcher(&source), &["1", "2", "3"]).await,
         [r#"{"item":1,"stars":4}"#, "!more than one row has this id; `value: rows` stores them all", "-"]
@@ -169,7 +169,10 @@ async fn a_list_query_streams_exact_ids(db: Database) {
             ids.push(id.to_owned());
             if ids.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        origin.ids(query, each).await.map(|()| ids)
+        origin
+            .ids(keepwarm::daemon::origin::IdQuery { text: query, columns: &[], parts: &Default::default() }, each)
+            .await
+            .map(|()| ids)
     };
     assert_eq!(read("SELECT code FROM hot", 1).await.unwrap(), ["007"]);
     assert_eq!(read("SELECT n, code FROM hot", 9).await.unwrap(), ["1234567890123456789", "1234567890123456790"]);

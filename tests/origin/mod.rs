@@ -39,7 +39,7 @@ use keepwarm::{
         config::{Backend, LoadConfig, OriginConfig, Request, Shape, SqlRequest},
         origin::{Fetcher, Origin},
     },
-    model::{Loaded, TimeFormat},
+    model::{Loaded, Parts, RedisType, TimeFormat},
 };
 
 use crate::support::PATIENCE;
@@ -70,7 +70,17 @@ fn origin(url: &str) -> OriginConfig {
 
 fn source(origin: OriginConfig, request: Request) -> LoadConfig {
     let origin = Arc::new(origin);
-    LoadConfig { origin, request, id_column: "id".into(), value: Shape::Row, batch_size: 500, enveloped: true }
+    LoadConfig {
+        origin,
+        request,
+        parts: Parts::default(),
+        id_columns: vec!["id".into()],
+        kind: RedisType::String,
+        value: Shape::Row,
+        omit: Vec::new(),
+        batch_size: 500,
+        enveloped: true,
+    }
 }
 
 fn sql(origin: OriginConfig, query: &str) -> LoadConfig {

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     daemon::{
         config::ListSource,
-        origin::{Origin, OriginError},
+        origin::{IdQuery, Origin, OriginError},
         supervisor::Prepared,
     },
     model::{GroupSpec, IdSet, KeyTemplate, NEVER},
@@ -100,7 +100,9 @@ async fn try_the_bloom_query(group: &Prepared) -> bool {
     let Some(bloom) = &group.config.bloom else { return true };
     let first_row = async {
         Origin::new(&bloom.origin)?
-            .ids(&bloom.query, |_| ControlFlow::Break(()))
+            .ids(IdQuery { text: &bloom.query, columns: &[], parts: group.config.spec.key.parts() }, |_| {
+                ControlFlow::Break(())
+            })
             .await
             .map_err(|error| error.to_string())
     };

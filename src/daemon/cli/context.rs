@@ -48,6 +48,7 @@ impl Context {
     /// Reads the config and its list files, and uses no network.
     pub async fn open(path: &Path, group: Option<&str>, access: Access) -> anyhow::Result<Self> {
         let mut config = Config::load(path)?;
+        config.warnings.iter().for_each(text::warning);
         select(&mut config, group)?;
         let (store, metrics) = (Store::new(&config.redis)?, Metrics::new()?);
         let budget = if access == Access::Write { Budget::Shared(store.clone()) } else { Budget::Alone };

@@ -1,6 +1,6 @@
 //! `keepwarm explain`: all that is known about one key. It only reads.
 
-use std::{fmt::Display, path::Path};
+use std::{borrow::Cow, fmt::Display, path::Path};
 
 use super::{
     AllWell, Usage,
@@ -9,7 +9,7 @@ use super::{
     text,
 };
 use crate::{
-    daemon::supervisor::Prepared,
+    daemon::{config::owner_of, supervisor::Prepared},
     model::{AppLock, Content, Loaded, LockKind, Millis, NEVER},
     store::{Store, StoreError},
 };
@@ -20,7 +20,7 @@ const SHOWN: usize = 4000;
 pub async fn explain(path: &Path, key: &str) -> AllWell {
     let context = Context::open(path, None, Access::ReadOnly).await?;
     let (group, id) = owner(&context.groups, key)?;
-    let (store, spec) = (&context.store, &group.config.spec);
+    let (id, store, spec) = (&*id, &context.store, &group.config.spec);
     store.connect().await?;
     group.lists.read_all(false).await;
     ListProblems::of(group).unreadable.into_iter().for_each(text::warning);
@@ -30,7 +30,12 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
 
     line("key", text::printable(key.as_bytes(), usize::MAX));
     line("group", &group.config.name);
-    line("listed", listed(group, id, now));
+    let parts = spec.key.parts();
+    if parts.count() > 1 {
+        let named = parts.names().zip(parts.split(id)).map(|(name, value)| format!("{name} = {value}"));
+        line("parts", named.collect::<Vec<_>>().join(", "));
+    }
+    line("listed", listed(group, &parts.listed_id(id), now));
     let foreign = pair.foreign(spec);
     line(
         "state",
@@ -95,28 +100,26 @@ fn when(instant: Millis, now: Millis) -> String {
     }
 }
 
-/// The group whose template gives `key`, and the id. Of several, it is the one with the most literal text.
-fn owner<'a>(groups: &'a [Prepared], key: &'a str) -> Result<(&'a Prepared, &'a str), Usage> {
-    let fault = |group: &Prepared, id: &str| group.config.id_pattern.check(id).err().filter(|_| !id.is_empty());
-    let fitting = groups.iter().filter_map(|group| Some((group, group.config.spec.key.id_of(key)?)));
-    let Some((group, id)) = fitting.min_by_key(|(group, id)| (fault(group, id).is_some(), id.len())) else {
+fn owner<'a>(groups: &'a [Prepared], key: &'a str) -> Result<(&'a Prepared, Cow<'a, str>), Usage> {
+    let Some((group, id, checked)) = owner_of(key, groups.iter(), |group| &group.config.id_pattern) else {
         let known: Vec<String> = groups.iter().take(20).map(|group| group.config.spec.key.as_str().into()).collect();
         return Err(Usage(format!(
             "no group has the key {key:?}; their keys are {}",
             text::some_of(&known, groups.len())
         )));
     };
-    match fault(group, id) {
-        Some(fault) => {
-            Err(Usage(format!("the key looks like group {}'s, but the id {id:?} {fault}", group.config.name)))
-        }
-        None => Ok((group, id)),
-    }
+    let (name, listed_id) = (&group.config.name, group.config.id_pattern.parts().listed_id(&id));
+    checked
+        .map_err(|problem| Usage(format!("the key looks like group {name}'s, but the id {listed_id:?} {problem}")))?;
+    Ok((group, id))
 }
 
 fn listed(group: &Prepared, id: &str, now: Millis) -> String {
     if group.config.spec.key.is_single() {
         return "always: the group is this one key".into();
+    }
+    if !group.config.spec.key.is_listed() {
+        return "always: every part is fixed".into();
     }
     let inline = group.config.ids.position(id).map(|_| "in ids".to_owned());
     let lists = group.lists.having(id).map(|list| match (list.from, list.until) {

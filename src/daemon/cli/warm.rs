@@ -22,7 +22,7 @@ use crate::{
         engine::{self, Completion, Engine, Snapshot},
         supervisor::Prepared,
     },
-    model::{IdSet, State},
+    model::{IdSet, IdSetBuilder, State},
     refresh::Demand,
 };
 
@@ -54,10 +54,21 @@ fn named_ids(group: &Prepared, ids: &[String]) -> Result<Arc<IdSet>, Usage> {
     if group.config.spec.key.is_single() {
         return Err(Usage(format!("group {} is a single key, and takes no ids", group.config.name)));
     }
+    let (pattern, mut named) = (&group.config.id_pattern, IdSetBuilder::default());
+    let (parts, is_listed) = (pattern.parts(), group.config.spec.key.is_listed());
     for id in ids {
-        group.config.id_pattern.check(id).map_err(|problem| Usage(format!("the id {id:?} {problem}")))?;
+        let refuse = |problem| Usage(format!("the id {id:?} {problem}"));
+        // With its fixed parts, as other commands show it, an id names just one of its keys.
+        if parts.is_whole(id) && (!is_listed || pattern.check(&parts.listed_id(id)).is_ok()) {
+            named.push(id);
+        } else if is_listed {
+            pattern.check(id).map_err(refuse)?;
+            parts.expand(id, |id| named.push(id));
+        } else {
+            return Err(refuse("is not among the values under parts".into()));
+        }
     }
-    Ok(Arc::new(ids.iter().collect()))
+    Ok(Arc::new(named.build()))
 }
 
 /// `well` is false if a list could not be read, so that the job cannot be whole.

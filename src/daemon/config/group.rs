@@ -3,24 +3,30 @@
 use std::sync::Arc;
 
 use super::{
-    Field, GroupConfig, IdPattern, LoadConfig, Problem, Schedule, Scope, Shape, bloom, list, raw,
+    Field, GroupConfig, IdPattern, LoadConfig, Problem, Schedule, Scope, Shape, bloom, key, list, null_value, raw,
     scalar::{FormatName, Scalar, TextOr},
     source,
 };
 use crate::{
-    model::{AppLock, CustomEnvelope, Format, GroupSpec, IdSet, KeyTemplate, Mode, Timing, TimingOptions},
+    model::{CustomEnvelope, Format, GroupSpec, IdSet, Mode, RedisType, Timing, TimingOptions},
     policy,
 };
 
-pub(super) fn resolve(at: &Field, name: &str, mut raw: raw::Group, scope: &Scope<'_>) -> Result<GroupConfig, Problem> {
-    let key = at.require("key", raw.key.take(), "the Redis key, such as \"product:{id}\"")?.0;
-    let key = template(&at.child("key"), &key)?;
+pub(super) fn resolve(
+    at: &Field,
+    name: &str,
+    mut raw: raw::Group,
+    scope: &Scope<'_>,
+    warnings: &mut Vec<Problem>,
+) -> Result<GroupConfig, Problem> {
+    let key = key::resolve(at, &mut raw, scope.is_cluster, warnings)?;
+    let kind = raw.r#type.take().map_or(RedisType::String, |kind| kind.0);
     let mode = raw.mode.take().map_or(Mode::Reload, |mode| mode.0);
     let (format, source) = match mode {
         Mode::Extend => (extend_only(at, &raw)?, None),
         Mode::Reload => {
-            let format = format(at, &mut raw, scope)?;
-            let source = source::resolve(at, &mut raw, key.is_single(), format.is_envelope(), scope)?;
+            let format = format(at, &mut raw, kind, scope)?;
+            let source = source::resolve(at, &mut raw, &key, kind, format.is_envelope(), scope, warnings)?;
             let any_bytes = !format.is_envelope() && matches!(source.value, Shape::Column(_));
             (if any_bytes { Format::Plain { json: false } } else { format }, Some(source))
         }
@@ -36,9 +42,11 @@ pub(super) fn resolve(at: &Field, name: &str, mut raw: raw::Group, scope: &Scope
     }
     let mut spec = GroupSpec {
         mode,
-        null_value: raw.null_value.take().map(|text| text.0.into_bytes()),
+        key: key.clone(),
+        kind,
+        null_value: raw.null_value.take().map(|raw| null_value::bytes(&at.child("null_value"), raw)).transpose()?,
         integers: raw.integers.take().is_some_and(|integers| integers.0),
-        app_lock: raw.lock.take().map(|lock| app_lock(&at.child("lock").child("key"), lock, &key)).transpose()?,
+        app_lock: raw.lock.take().map(|lock| key::app_lock(&at.child("lock").child("key"), lock, &key)).transpose()?,
         ..GroupSpec::new(key.as_str(), format.clone(), timing(at, &raw, &format)?)
     };
     spec.max_not_found = raw.max_not_found.map_or(spec.max_not_found, |share| share.0.0);
@@ -49,9 +57,11 @@ pub(super) fn resolve(at: &Field, name: &str, mut raw: raw::Group, scope: &Scope
             .map_err(|error| at.child("id_pattern").problem(format!("is not a regular expression: {error}")))?,
         None => IdPattern::default(),
     };
-    let ids = if key.is_single() {
+    let id_pattern = id_pattern.for_key(&key);
+    let ids = if !key.is_listed() {
         let by_id = [("ids", raw.ids.is_some()), ("lists", raw.lists.is_some()), ("bloom", raw.bloom.is_some())];
-        at.forbid(&by_id, "has no use while key has no {id}")?;
+        let why = if key.is_single() { "key has no {id}" } else { "no part is listed" };
+        at.forbid(&by_id, &format!("has no use while {why}"))?;
         IdSet::from_iter([""])
     } else {
         let ids = raw.ids.unwrap_or_default();
@@ -62,33 +72,21 @@ pub(super) fn resolve(at: &Field, name: &str, mut raw: raw::Group, scope: &Scope
         }
         ids.into_iter().map(|id| id.0).collect()
     };
-    let lists = list::resolve_all(&at.child("lists"), raw.lists.unwrap_or_default(), scope)?;
+    let lists = list::resolve_all(&at.child("lists"), raw.lists.unwrap_or_default(), key.parts(), scope)?;
     let bloom = raw.bloom.map(|raw| bloom::resolve(&at.child("bloom"), raw, source.as_ref(), scope)).transpose()?;
     let (spec, ids, cutovers) = (Arc::new(spec), Arc::new(ids), Arc::new(cutovers));
     Ok(GroupConfig { name: name.to_owned(), spec, source, id_pattern, ids, lists, cutovers, bloom })
 }
 
-fn template(at: &Field, text: &str) -> Result<KeyTemplate, Problem> {
-    let misspelt = ["{ids}", "{ID}", "{Id}", "{ id }", "%s", "%d"].into_iter().find(|wrong| text.contains(wrong));
-    match misspelt.filter(|_| !text.contains("{id}")) {
-        _ if text.is_empty() => Err(at.problem("is empty")),
-        _ if text.starts_with("keepwarm:") => {
-            Err(at.problem("must not start with keepwarm:, which is kept for its own data"))
-        }
-        Some(wrong) => Err(at.problem(format!("has {wrong}, but the placeholder is {{id}}"))),
-        None => Ok(KeyTemplate::new(text)),
+fn format(at: &Field, raw: &mut raw::Group, kind: RedisType, scope: &Scope<'_>) -> Result<Format, Problem> {
+    if kind != RedisType::String {
+        let in_envelope = raw.format.as_ref().is_some_and(|format| format.0 == FormatName::Envelope);
+        at.forbid(
+            &[("format", in_envelope), ("envelope", raw.envelope.is_some()), ("null_value", raw.null_value.is_some())],
+            &format!("is for strings: a {} is always plain, and has no key while it has no rows", kind.name()),
+        )?;
+        return Ok(Format::Plain { json: false });
     }
-}
-
-fn app_lock(at: &Field, lock: raw::Lock, key: &KeyTemplate) -> Result<AppLock, Problem> {
-    match template(at, &lock.key.0)? {
-        own if own == *key => Err(at.problem("must differ from the group's key")),
-        own if own.is_single() != key.is_single() => Err(at.problem("must have {id} exactly if the group's key has")),
-        own => Ok(AppLock { key: own, kind: lock.kind.0 }),
-    }
-}
-
-fn format(at: &Field, raw: &mut raw::Group, scope: &Scope<'_>) -> Result<Format, Problem> {
     let hint = "envelope if the app reads a logical-expiry envelope, plain if it reads the bare value";
     match (at.require("format", raw.format.take(), hint)?.0, raw.envelope.take()) {
         (FormatName::Plain, None) => Ok(Format::Plain { json: true }),
@@ -127,6 +125,7 @@ fn extend_only(at: &Field, raw: &raw::Group) -> Result<Format, Problem> {
         ("envelope", raw.envelope.is_some()),
         ("id_column", raw.id_column.is_some()),
         ("value", raw.value.is_some()),
+        ("omit", raw.omit.is_some()),
         ("batch_size", raw.batch_size.is_some()),
         ("confirm_after", raw.confirm_after.is_some()),
         ("null_ttl", raw.null_ttl.is_some()),
@@ -172,8 +171,14 @@ fn timing(at: &Field, raw: &raw::Group, format: &Format) -> Result<Timing, Probl
 /// one database can have several.
 fn fingerprint(spec: &GroupSpec, source: Option<&LoadConfig>, cutovers: &Schedule) -> u32 {
     let timing = &spec.timing;
-    let loading = source.map(|source| (&source.request, &source.id_column, &source.value, source.origin.timezone));
+    let loading =
+        source.map(|source| (&source.request, source.id_columns.join(":"), &source.value, source.origin.timezone));
     let lives = (timing.ttl, timing.refresh_ahead, timing.max_stale, timing.null_ttl);
-    let text = format!("{:?}", (&spec.format, &spec.null_value, spec.integers, lives, loading, cutovers.entries()));
+    let mut text = format!("{:?}", (&spec.format, &spec.null_value, spec.integers, lives, loading, cutovers.entries()));
+    let names: Vec<&str> = spec.key.parts().names().collect();
+    let omit = source.map_or(&[][..], |source| &source.omit);
+    if names != ["id"] || spec.kind != RedisType::String || !omit.is_empty() {
+        text += &format!("{names:?} {} {omit:?}", spec.kind.name());
+    }
     (xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32).max(1)
 }

@@ -8,14 +8,19 @@ use super::{
     Backend, Field, ListConfig, ListSource, NacosSource, Problem, Scope,
     connections::{address, given, within},
     parse_instant, raw,
-    scalar::Text,
+    scalar::{Names, Text},
 };
-use crate::model::duration;
+use crate::model::{Parts, duration};
 
-pub(super) fn resolve_all(at: &Field, raw: Vec<raw::List>, scope: &Scope<'_>) -> Result<Vec<ListConfig>, Problem> {
+pub(super) fn resolve_all(
+    at: &Field,
+    raw: Vec<raw::List>,
+    parts: &Parts,
+    scope: &Scope<'_>,
+) -> Result<Vec<ListConfig>, Problem> {
     let mut lists: Vec<ListConfig> = Vec::new();
     for (index, raw) in raw.into_iter().enumerate() {
-        let mut list = resolve(&at.item(index), raw, scope)?;
+        let mut list = resolve(&at.item(index), raw, parts, scope)?;
         if lists.iter().any(|other| other.label == list.label) {
             list.label = format!("{} #{}", list.label, index + 1);
         }
@@ -24,7 +29,7 @@ pub(super) fn resolve_all(at: &Field, raw: Vec<raw::List>, scope: &Scope<'_>) ->
     Ok(lists)
 }
 
-fn resolve(at: &Field, raw: raw::List, scope: &Scope<'_>) -> Result<ListConfig, Problem> {
+fn resolve(at: &Field, raw: raw::List, parts: &Parts, scope: &Scope<'_>) -> Result<ListConfig, Problem> {
     let (label, source, every) = match (raw.file, raw.nacos, raw.http, raw.sql, raw.redis) {
         (Some(file), None, None, None, None) => (file.0.clone(), ListSource::File(scope.path(&file.0)), 200),
         (None, Some(raw), None, None, None) => {
@@ -50,8 +55,15 @@ fn resolve(at: &Field, raw: raw::List, scope: &Scope<'_>) -> Result<ListConfig, 
         }
         _ => return Err(at.problem("needs exactly one of file, nacos, http, sql and redis")),
     };
-    if matches!(source, ListSource::Sql { .. } | ListSource::Redis { .. }) {
-        at.forbid(&[("column", raw.column.is_some()), ("sheet", raw.sheet.is_some())], "is for lists that are tables")?;
+    let mut columns = raw.column.map(Names::into_texts).unwrap_or_default();
+    columns.retain(|name| !name.is_empty());
+    let (is_sql, is_redis) = (matches!(source, ListSource::Sql { .. }), matches!(source, ListSource::Redis { .. }));
+    let misplaced =
+        [("column", is_redis && !columns.is_empty()), ("sheet", (is_sql || is_redis) && raw.sheet.is_some())];
+    at.forbid(&misplaced, "is for lists that are tables")?;
+    if columns.len() > 1 && columns.len() != parts.listed_names().count() {
+        let names = parts.listed_names().collect::<Vec<_>>().join(", ");
+        return Err(at.child("column").problem(format!("must name one column for each listed part: {names}")));
     }
     let instant = |field, text: Option<Text>| {
         text.map(|text| parse_instant(&text.0, scope.timezone).map_err(|problem| at.child(field).problem(problem)))
@@ -65,7 +77,7 @@ fn resolve(at: &Field, raw: raw::List, scope: &Scope<'_>) -> Result<ListConfig, 
     Ok(ListConfig {
         label: given(raw.name).unwrap_or(label),
         source,
-        column: given(raw.column),
+        columns,
         sheet: given(raw.sheet),
         every: within(&at.child("every"), every, Duration::from_millis(50)..=Duration::from_secs(86_400))?,
         from,

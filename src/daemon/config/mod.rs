@@ -5,13 +5,17 @@ mod connections;
 mod error;
 mod group;
 mod id_pattern;
+mod key;
 mod list;
+mod null_value;
 pub mod raw;
 mod scalar;
 mod schedule;
 mod settings;
 mod shard;
 mod source;
+pub mod sql_text;
+mod value;
 
 use std::{
     collections::BTreeMap,
@@ -27,7 +31,7 @@ use self::error::{Field, Problem};
 pub use self::{
     bloom::BloomConfig,
     error::ConfigError,
-    id_pattern::IdPattern,
+    id_pattern::{IdPattern, owner_of},
     schedule::{Schedule, parse_instant},
     settings::*,
     shard::Shard,
@@ -36,6 +40,8 @@ use crate::store::RedisSettings;
 
 /// The largest config file, in bytes.
 const LARGEST: u64 = 16 << 20;
+/// Finding the line of a warning takes a reading of the whole file.
+const MOST_WARNINGS: usize = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -45,12 +51,15 @@ pub struct Config {
     pub origins: BTreeMap<String, Arc<OriginConfig>>,
     /// In the order of the file.
     pub groups: Vec<Arc<GroupConfig>>,
+    /// What is allowed but probably a mistake, each with its file and line.
+    pub warnings: Vec<String>,
 }
 
 /// What the parts of a file are resolved against.
 struct Scope<'a> {
     folder: &'a Path,
     timezone: Option<Tz>,
+    is_cluster: bool,
     origins: BTreeMap<String, Arc<OriginConfig>>,
 }
 
@@ -93,13 +102,19 @@ impl Config {
 
     /// Checks `text`, which was read from `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
-        let file: raw::File = serde_yaml::from_str(text).map_err(|error| ConfigError::from_yaml(path, text, &error))?;
-        Self::resolve(file, path.parent().unwrap_or(Path::new(""))).map_err(|problem| problem.locate(path, text))
+        let unreadable = |error| ConfigError::from_yaml(path, text, &error);
+        let mut file: raw::File = serde_yaml::from_str(text).map_err(unreadable)?;
+        null_value::restore_spelling(&mut file, text).map_err(unreadable)?;
+        let (folder, mut warnings) = (path.parent().unwrap_or(Path::new("")), Vec::new());
+        let config = Self::resolve(file, folder, &mut warnings).map_err(|problem| problem.locate(path, text))?;
+        let warnings = warnings.into_iter().take(MOST_WARNINGS).map(|warning| warning.locate(path, text).0).collect();
+        Ok(Self { warnings, ..config })
     }
 
-    fn resolve(file: raw::File, folder: &Path) -> Result<Self, Problem> {
+    fn resolve(file: raw::File, folder: &Path, warnings: &mut Vec<Problem>) -> Result<Self, Problem> {
         let root = Field::default();
-        let mut scope = Scope { folder, timezone: file.timezone.map(|zone| zone.0), origins: BTreeMap::new() };
+        let (timezone, is_cluster) = (file.timezone.map(|zone| zone.0), file.redis.cluster.is_some());
+        let mut scope = Scope { folder, timezone, is_cluster, origins: BTreeMap::new() };
         let redis = connections::redis(&root.child("redis"), file.redis, &scope)?;
         for (name, origin) in file.origins.0 {
             let origin = connections::origin(&root.child("origins").named(&name)?, &name, origin, &scope)?;
@@ -110,7 +125,7 @@ impl Config {
         let mut owners = BTreeMap::new();
         for (name, group) in file.groups.0 {
             let at = root.child("groups").named(&name)?;
-            let group = group::resolve(&at, &name, group.merged(), &scope)?;
+            let group = group::resolve(&at, &name, group.merged(), &scope, warnings)?;
             if let Some(other) = owners.insert(group.spec.key.as_str().to_owned(), name) {
                 return Err(at
                     .child("key")
@@ -124,6 +139,6 @@ impl Config {
                 .problem("is empty; add a group, with a key, a format, an origin and a ttl"));
         }
         let listen = file.listen.map_or(SocketAddr::from(([127, 0, 0, 1], 9464)), |listen| listen.0);
-        Ok(Self { redis, listen, timezone: scope.timezone, origins: scope.origins, groups })
+        Ok(Self { redis, listen, timezone: scope.timezone, origins: scope.origins, groups, warnings: Vec::new() })
     }
 }

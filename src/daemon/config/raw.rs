@@ -6,8 +6,10 @@ use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use super::scalar::{Addresses, FormatName, Named, Percent, Scalar, Size, Span, SpanOrForever, Text, TextOr};
-use crate::model::{LockKind, Mode, TimeFormat};
+use super::scalar::{
+    Addresses, FormatName, Named, Names, Percent, Scalar, Size, Span, SpanOrForever, Text, TextOr, TextOrMap,
+};
+use crate::model::{LockKind, Mode, RedisType, TimeFormat};
 
 /// The configuration of keepwarm.
 #[derive(Deserialize, JsonSchema)]
@@ -92,7 +94,7 @@ macro_rules! group {
             $($(#[$about])* pub $field: Option<$kind>,)*
             /// Another group's anchor, whose fields fill the gaps in this one's.
             #[serde(rename = "<<")]
-            base: Option<Box<Group>>,
+            pub base: Option<Box<Group>>,
         }
 
         impl Group {
@@ -107,6 +109,10 @@ macro_rules! group {
 group! {
     /// The Redis key, with {id} for the id. Without {id} the group is one key.
     key: Text,
+    /// The names of the key's placeholders, in place of id. Each is listed, or has an array of fixed values.
+    parts: Named<TextOr<Vec<Text>>>,
+    /// The Redis type: string (the default), hash, list, set or zset.
+    r#type: Scalar<RedisType>,
     /// envelope (a logical expiry) or plain (the bare value). It must be what the app reads.
     format: Scalar<FormatName>,
     /// An envelope that the app already reads. Needs max_stale.
@@ -115,11 +121,11 @@ group! {
     mode: Scalar<Mode>,
     /// A name under origins.
     origin: Text,
-    /// SQL: a query with IN ({ids}).
+    /// SQL: a query with IN ({ids}) for a batch, or with {id} or the parts' names for each key.
     query: Text,
-    /// The column or member that holds the id. Default: id.
-    id_column: Text,
-    /// HTTP: a path with {id} (a request each) or {ids} (comma-separated).
+    /// The column or member that holds the id, or one for each part. Default: id, or the parts' names.
+    id_column: Names,
+    /// HTTP: a path with {id} or the parts' names (a request each), or {ids} (comma-separated).
     path: Text,
     /// HTTP: a JSON pointer to the part of the reply to store.
     select: Text,
@@ -127,8 +133,10 @@ group! {
     expect: Named<serde_json::Value>,
     /// HTTP: JSON pointers and values that mean "no such id", as 404 does.
     not_found: Named<serde_json::Value>,
-    /// row (the default), rows, or {column: NAME}.
+    /// row (the default), rows, or {column: NAME}. With a column, a hash needs field and a zset needs score.
     value: TextOr<Column>,
+    /// Columns or members to leave out of the value.
+    omit: Names,
     /// SQL: how dates and times are written. Default: rfc3339.
     time_format: Scalar<TimeFormat>,
     /// Ids in one request. Default: 500.
@@ -145,9 +153,9 @@ group! {
     confirm_after: Scalar<Span>,
     /// How long "no such id" counts as fresh. Default: 2m, or ttl if that is shorter.
     null_ttl: Scalar<Span>,
-    /// What to store for an id that does not exist. Without it the key is deleted, or in keepwarm's envelope gets "data":null.
+    /// What to store for an id that does not exist: text, or {hex: DIGITS}. Without it the key is deleted, or in keepwarm's envelope gets "data":null.
     #[serde(default, deserialize_with = "even_null")]
-    null_value: Text,
+    null_value: TextOrMap<Hex>,
     /// If more of a batch's ids vanish at once, the load failed. Default: 50%.
     max_not_found: Scalar<Percent>,
     /// The app's own rebuild lock, to be taken too.
@@ -169,15 +177,26 @@ group! {
 }
 
 /// `null_value: null` means the text `null`.
-fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Text>, D::Error> {
-    Text::deserialize(deserializer).map(Some)
+fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<TextOrMap<Hex>>, D::Error> {
+    TextOrMap::deserialize(deserializer).map(Some)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "text, or {hex: DIGITS}")]
+pub struct Hex {
+    /// Two hex digits for each byte.
+    pub hex: Text,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "row, rows or {column: NAME}")]
 pub struct Column {
-    /// The column whose bytes are the value.
+    /// The column whose bytes are the value, or an element of it.
     pub column: Text,
+    /// For a hash: the column that names each row's field.
+    pub field: Option<Text>,
+    /// For a sorted set: the column with each row's score.
+    pub score: Option<Text>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -192,7 +211,7 @@ pub struct Envelope {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map with key and kind")]
 pub struct Lock {
-    /// The lock's key, with {id} for the id.
+    /// The lock's key, with {id} or the parts' names.
     pub key: Text,
     pub kind: Scalar<LockKind>,
 }
@@ -225,8 +244,8 @@ pub struct List {
     pub http: Option<Text>,
     pub sql: Option<SqlList>,
     pub redis: Option<RedisList>,
-    /// The column of a table that holds the ids.
-    pub column: Option<Text>,
+    /// The column of a table or a query that holds the ids, or one for each listed part.
+    pub column: Option<Names>,
     /// The sheet of an xlsx workbook.
     pub sheet: Option<Text>,
     /// How often the list is read.

@@ -9,7 +9,7 @@ use serde::{
     de::{self, IntoDeserializer, MapAccess, Visitor},
 };
 
-use crate::model::{LockKind, Millis, Mode, NEVER, TimeFormat, millis};
+use crate::model::{LockKind, Millis, Mode, NEVER, RedisType, TimeFormat, millis};
 
 /// A value that is written as one piece of text.
 pub trait FromText: Sized {
@@ -175,6 +175,7 @@ macro_rules! words {
 
 words! {
     FormatName, "envelope or plain";
+    RedisType, "string, hash, list, set or zset";
     Mode, "reload or extend";
     LockKind, "string or redisson";
     TimeFormat, "epoch_ms, epoch_s, rfc3339, iso_local or datetime_local";
@@ -241,6 +242,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
                 Text::deserialize(text.into_deserializer()).map(|text| TextOr::Text(text.0))
             }
 
+            // A column may be called 2027.
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<TextOr<T>, E> {
+                Ok(TextOr::Text(number.to_string()))
+            }
+
             fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<TextOr<T>, A::Error> {
                 T::deserialize(de::value::SeqAccessDeserializer::new(items)).map(TextOr::Other)
             }
@@ -253,6 +259,60 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
     }
 }
 
+/// One name, or a list of them.
+pub type Names = TextOr<Vec<Text>>;
+
+impl Names {
+    pub fn into_texts(self) -> Vec<String> {
+        match self {
+            Self::Text(text) => vec![text],
+            Self::Other(texts) => texts.into_iter().map(|text| text.0).collect(),
+        }
+    }
+}
+
+/// Like [`TextOr`], for text that YAML may take for a null, a number or a boolean.
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(inline, untagged)]
+pub enum TextOrMap<T> {
+    Text(Text),
+    Map(T),
+    /// Its spelling is not known.
+    Unquoted,
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOrMap<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Read<T>(PhantomData<T>);
+        macro_rules! unquoted {
+            ($($visit:ident($($kind:ty)?)),*) => {$(
+                fn $visit<E: de::Error>(self, $(_: $kind)?) -> Result<TextOrMap<T>, E> {
+                    Ok(TextOrMap::Unquoted)
+                }
+            )*};
+        }
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Read<T> {
+            type Value = TextOrMap<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(String::EXPECTED)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<TextOrMap<T>, E> {
+                Text::deserialize(text.into_deserializer()).map(TextOrMap::Text)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<TextOrMap<T>, A::Error> {
+                T::deserialize(de::value::MapAccessDeserializer::new(map)).map(TextOrMap::Map)
+            }
+
+            unquoted!(visit_unit(), visit_bool(bool), visit_f64(f64));
+            unquoted!(visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_u128(u128));
+        }
+        deserializer.deserialize_any(Read(PhantomData))
+    }
+}
+
 /// Addresses, as a list or with commas between them, so that one variable can hold them all.
 pub type Addresses = TextOr<Vec<Text>>;
 
@@ -260,7 +320,7 @@ impl Addresses {
     pub fn into_vec(self) -> Vec<String> {
         let texts = match self {
             Self::Text(text) => text.split(',').map(|url| url.trim().to_owned()).collect(),
-            Self::Other(texts) => texts.into_iter().map(|text| text.0).collect::<Vec<_>>(),
+            list => list.into_texts(),
         };
         texts.into_iter().filter(|url| !url.is_empty()).collect()
     }

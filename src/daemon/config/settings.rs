@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use chrono_tz::Tz;
 
 use super::{IdPattern, Schedule};
-use crate::model::{GroupSpec, IdSet, Millis, Secret, TimeFormat};
+use crate::model::{GroupSpec, IdSet, Millis, Parts, RedisType, Secret, TimeFormat};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct OriginConfig {
@@ -44,7 +44,7 @@ pub struct GroupConfig {
     /// `None` in `mode: extend`.
     pub source: Option<LoadConfig>,
     pub id_pattern: IdPattern,
-    /// The inline ids. A single-key group has the one id `""`.
+    /// The inline ids, as listed. A group that takes no list has the one id `""`.
     pub ids: Arc<IdSet>,
     pub lists: Vec<ListConfig>,
     pub bloom: Option<super::BloomConfig>,
@@ -56,11 +56,23 @@ pub struct GroupConfig {
 pub struct LoadConfig {
     pub origin: Arc<OriginConfig>,
     pub request: Request,
-    pub id_column: String,
+    pub parts: Parts,
+    /// One for each part.
+    pub id_columns: Vec<String>,
+    pub kind: RedisType,
     pub value: Shape,
+    /// Columns or members that stay out of the value.
+    pub omit: Vec<String>,
     pub batch_size: usize,
     /// The value goes into an envelope, so it must be JSON.
     pub enveloped: bool,
+}
+
+impl LoadConfig {
+    /// Whether an id may have more than one row.
+    pub fn takes_many_rows(&self) -> bool {
+        self.value == Shape::Rows || (self.value != Shape::Row && self.kind != RedisType::String)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,14 +83,14 @@ pub enum Request {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SqlRequest {
-    /// Has `{ids}`, unless the group is a single key.
+    /// Has `{ids}`, `{id}` or the parts' names, unless the group is a single key.
     pub query: String,
     pub time_format: TimeFormat,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct HttpRequest {
-    /// Has `{id}` or `{ids}`, unless the group is a single key.
+    /// Has `{ids}`, `{id}` or the parts' names, unless the group is a single key.
     pub path: String,
     /// A JSON pointer. Empty for the whole reply.
     pub select: String,
@@ -93,6 +105,27 @@ pub enum Shape {
     Row,
     Rows,
     Column(String),
+    /// A hash with a field for each row.
+    Fields {
+        field: String,
+        column: String,
+    },
+    Scored {
+        column: String,
+        score: String,
+    },
+}
+
+impl Shape {
+    /// The columns that make up an element, in Redis's order, each after the setting that names it.
+    pub fn named_columns(&self) -> Vec<(&'static str, &str)> {
+        match self {
+            Self::Row | Self::Rows => Vec::new(),
+            Self::Column(column) => vec![("column", column)],
+            Self::Fields { field, column } => vec![("field", field), ("column", column)],
+            Self::Scored { column, score } => vec![("column", column), ("score", score)],
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,7 +133,8 @@ pub struct ListConfig {
     /// Names the list in messages and metrics. Unique in its group, with no secret in it.
     pub label: String,
     pub source: ListSource,
-    pub column: Option<String>,
+    /// None, one with whole ids, or one for each listed part.
+    pub columns: Vec<String>,
     pub sheet: Option<String>,
     /// How often the source is read.
     pub every: Duration,

@@ -64,7 +64,7 @@ impl List {
         Ok(Self {
             config: config.clone(),
             group: group.clone(),
-            source: ListFetcher::new(&config.source, store, limiters)?,
+            source: ListFetcher::new(config, store, limiters)?,
             identity: identity(&group.name, config),
             store: store.clone(),
             state: Mutex::default(),
@@ -196,11 +196,11 @@ impl List {
 
     async fn parse(&self, bytes: Vec<u8>) -> Result<Listing, String> {
         let known = self.state.lock().parsed.clone();
-        let (group, column, sheet) = (self.group.clone(), self.config.column.clone(), self.config.sheet.clone());
+        let (group, columns, sheet) = (self.group.clone(), self.config.columns.clone(), self.config.sheet.clone());
         let (digest, result) = blocking(move || {
             let digest = xxh3_128(&bytes);
-            let (column, sheet) = (column.as_deref(), sheet.as_deref());
-            let selection = Selection { group: &group.name, column, sheet, pattern: &group.id_pattern };
+            let (columns, sheet) = (&columns[..], sheet.as_deref());
+            let selection = Selection { group: &group.name, columns, sheet, pattern: &group.id_pattern };
             Ok(known
                 .filter(|(known, _)| *known == digest)
                 .unwrap_or_else(|| (digest, document::parse(&bytes, selection))))

@@ -26,6 +26,7 @@ pub struct Listing {
 /// A `place`, such as `row 7`, is only worked out for the few entries that are reported.
 pub struct Collector<'a> {
     pattern: &'a IdPattern,
+    keys_per_id: usize,
     ids: IdSetBuilder,
     bad_ids: usize,
     samples: Vec<String>,
@@ -35,7 +36,8 @@ pub struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(pattern: &'a IdPattern) -> Self {
-        Self { pattern, ids: IdSetBuilder::default(), bad_ids: 0, samples: Vec::new(), ascii_only: false }
+        let keys_per_id = pattern.parts().keys_per_id();
+        Self { pattern, keys_per_id, ids: IdSetBuilder::default(), bad_ids: 0, samples: Vec::new(), ascii_only: false }
     }
 
     pub fn ascii_only(self, ascii_only: bool) -> Self {
@@ -62,7 +64,7 @@ impl<'a> Collector<'a> {
             Err(_) if is_grouped(entry) => {
                 self.reject(entry, "has thousands separators; format the column as text", place)
             }
-            Err(fault) => self.reject(entry, fault, place),
+            Err(fault) => self.reject(entry, &fault, place),
         }
     }
 
@@ -79,7 +81,13 @@ impl<'a> Collector<'a> {
     }
 
     fn check_size(&self) -> Result<(), String> {
-        if self.entries() > MOST_ENTRIES { Err(too_many_entries()) } else { Ok(()) }
+        match self.keys_per_id {
+            _ if self.entries() > MOST_ENTRIES => Err(too_many_entries()),
+            count if self.ids.pushed() * count > MOST_ENTRIES => {
+                Err(format!("gives more than {MOST_ENTRIES} keys, at {count} for each id; split it into several lists"))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn finish(self) -> Result<Listing, String> {

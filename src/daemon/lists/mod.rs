@@ -34,7 +34,7 @@ pub struct Lists {
 
 #[derive(Default)]
 struct Union {
-    parts: Vec<Arc<IdSet>>,
+    lists: Vec<Arc<IdSet>>,
     whole: Arc<IdSet>,
 }
 
@@ -105,23 +105,23 @@ impl Lists {
         self.changes.subscribe()
     }
 
-    /// The inline ids, and those of each list that has opened by `from_clock` and not closed by `until_clock`.
+    /// The id of each key that is listed inline, or by a list that has opened by `from_clock` and not closed by `until_clock`.
     pub fn ids_at(&self, from_clock: Millis, until_clock: Millis) -> Arc<IdSet> {
         let open = self.lists.iter().filter(|list| {
             list.config.from.is_none_or(|from| from <= from_clock)
                 && list.config.until.is_none_or(|until| until > until_clock)
         });
-        let mut parts: Vec<_> = open.filter_map(List::ids).chain([self.group.ids.clone()]).collect();
-        parts.retain(|ids| !ids.is_empty());
+        let mut lists: Vec<_> = open.filter_map(List::ids).chain([self.group.ids.clone()]).collect();
+        lists.retain(|ids| !ids.is_empty());
         let mut union = self.union.lock();
-        if !union.parts.iter().map(Arc::as_ptr).eq(parts.iter().map(Arc::as_ptr)) {
-            let whole = union_of(&parts);
-            *union = Union { parts, whole };
+        if !union.lists.iter().map(Arc::as_ptr).eq(lists.iter().map(Arc::as_ptr)) {
+            let whole = self.group.id_pattern.parts().expand_all(union_of(&lists));
+            *union = Union { lists, whole };
         }
         union.whole.clone()
     }
 
-    /// The lists that have `id`, open or not.
+    /// The lists that have the listed id `id`, open or not.
     pub fn having(&self, id: &str) -> impl Iterator<Item = ListReport> {
         self.lists.iter().filter(|list| list.ids().is_some_and(|ids| ids.position(id).is_some())).map(List::report)
     }
@@ -149,12 +149,12 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + 
 }
 
 /// Merges by halves, so that many lists cost no more than a sort.
-fn union_of(parts: &[Arc<IdSet>]) -> Arc<IdSet> {
-    match parts {
+fn union_of(lists: &[Arc<IdSet>]) -> Arc<IdSet> {
+    match lists {
         [] => Arc::default(),
         [only] => only.clone(),
         _ => {
-            let (first, second) = parts.split_at(parts.len() / 2);
+            let (first, second) = lists.split_at(lists.len() / 2);
             Arc::new(union_of(first).union(&union_of(second)))
         }
     }

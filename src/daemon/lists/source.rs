@@ -20,7 +20,7 @@ use super::{
 use crate::{
     daemon::{
         config::{IdPattern, ListConfig, ListSource},
-        origin::{Limiter, Limiters},
+        origin::{IdQuery, Limiter, Limiters},
     },
     store::Store,
 };
@@ -29,7 +29,7 @@ pub enum ListFetcher {
     File(File),
     Nacos(Nacos),
     Http(Http),
-    Sql { limiter: Arc<Limiter>, query: String },
+    Sql { limiter: Arc<Limiter>, query: String, columns: Vec<String> },
     Redis { store: Store, key: String, top: Option<usize>, was_empty: AtomicBool },
 }
 
@@ -62,18 +62,20 @@ pub fn identity(group: &str, config: &ListConfig) -> u128 {
         ListSource::Sql { origin, query } => serde_json::json!(["sql", origin.address, query]),
         ListSource::Redis { key, top, .. } => serde_json::json!(["redis", key, top]),
     };
-    xxh3_128(serde_json::json!([group, source, config.column, config.sheet]).to_string().as_bytes())
+    let column = (!config.columns.is_empty()).then(|| config.columns.join("\0"));
+    xxh3_128(serde_json::json!([group, source, column, config.sheet]).to_string().as_bytes())
 }
 
 impl ListFetcher {
-    pub fn new(source: &ListSource, store: &Store, limiters: &Limiters) -> Result<Self, String> {
-        Ok(match source {
+    pub fn new(config: &ListConfig, store: &Store, limiters: &Limiters) -> Result<Self, String> {
+        Ok(match &config.source {
             ListSource::File(path) => Self::File(File::new(path)),
             ListSource::Nacos(nacos) => Self::Nacos(Nacos::new(nacos)?),
             ListSource::Http(url) => Self::Http(Http::new(url)?),
             ListSource::Sql { origin, query } => Self::Sql {
                 limiter: limiters.get(&origin.name).ok_or("its origin is not under origins")?.clone(),
                 query: query.clone(),
+                columns: config.columns.clone(),
             },
             ListSource::Redis { key, top, .. } => {
                 Self::Redis { store: store.clone(), key: key.clone(), top: *top, was_empty: AtomicBool::new(false) }
@@ -99,8 +101,8 @@ impl ListFetcher {
             Self::File(file) => return file.fetch(afresh).await,
             Self::Nacos(nacos) => return nacos.fetch().await.map(|bytes| Some(Fetched::document(bytes))),
             Self::Http(http) => return http.fetch(afresh).await.map(|bytes| bytes.map(Fetched::document)),
-            Self::Sql { limiter, query } => {
-                limiter.ids(query, |id| add("row", id)).await?;
+            Self::Sql { limiter, query, columns } => {
+                limiter.ids(IdQuery { text: query, columns, parts: pattern.parts() }, |id| add("row", id)).await?;
                 true
             }
             Self::Redis { store, key, top, was_empty } => {

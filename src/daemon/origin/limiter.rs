@@ -14,7 +14,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Fault, Origin, OriginError, breaker::Breaker};
+use super::{Fault, IdQuery, Origin, OriginError, breaker::Breaker};
 use crate::{
     daemon::{
         config::OriginConfig,
@@ -98,7 +98,11 @@ impl Limiter {
     }
 
     /// Runs the query of a list, as one request.
-    pub async fn ids(&self, query: &str, each: impl FnMut(&str) -> ControlFlow<()> + Send) -> Result<(), String> {
+    pub async fn ids(
+        &self,
+        query: IdQuery<'_>,
+        each: impl FnMut(&str) -> ControlFlow<()> + Send,
+    ) -> Result<(), String> {
         let _slot = self.slots.acquire().await;
         self.spend().await.map_err(|error| error.to_string())?;
         self.request(self.origin.ids(query, each), LIST_WAIT).await.map_err(|error| error.to_string())

@@ -9,6 +9,7 @@ mod http;
 mod limiter;
 mod limiters;
 mod loader;
+mod row;
 mod sql;
 
 use std::{ops::ControlFlow, sync::Arc};
@@ -18,6 +19,7 @@ pub use self::{
     limiter::{Budget, Limiter},
     limiters::Limiters,
     loader::{GroupLoader, Permit},
+    sql::IdQuery,
 };
 use super::config::{Backend, LoadConfig, OriginConfig, Request};
 use crate::model::Loaded;
@@ -49,8 +51,12 @@ impl Origin {
         }
     }
 
-    /// Gives `each` the first column of every row of `query`, as exact text. NULLs are skipped.
-    pub async fn ids(&self, query: &str, each: impl FnMut(&str) -> ControlFlow<()> + Send) -> Result<(), OriginError> {
+    /// Gives `each` the id in every row of `query`, as exact text. A row with a NULL there is skipped.
+    pub async fn ids(
+        &self,
+        query: IdQuery<'_>,
+        each: impl FnMut(&str) -> ControlFlow<()> + Send,
+    ) -> Result<(), OriginError> {
         match self {
             Self::Sql(pool) => sql::ids(pool, query, each).await,
             Self::Http(_) => Err(OriginError::rejected("a query needs a SQL origin")),

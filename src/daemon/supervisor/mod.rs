@@ -187,6 +187,8 @@ impl Supervisor {
             .await
             .map_err(refuse)?;
 
+        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+
         // An engine with old settings ends before any new one starts, so that nothing it loads
         // can pass for newer than the new settings.
         let mut kept = HashMap::new();

@@ -44,10 +44,10 @@ fn top_rows(text: &str) -> Vec<TopRow<Layout>> {
     rows
 }
 
-pub fn parse(text: &str, name: &str, mut ids: Collector) -> Result<Listing, String> {
+pub fn parse(text: &str, names: &[String], mut ids: Collector) -> Result<Listing, String> {
     let top = top_rows(text);
-    let header = table::find_header(&top, name).ok_or_else(|| table::no_such_column(&top, name))?;
-    let (column, Layout { delimiter, index, width }) = (header.column(name)?, header.at);
+    let header = table::find_header(&top, names).ok_or_else(|| table::no_such_column(&top, names))?;
+    let (columns, Layout { delimiter, index, width }) = (header.columns(names)?, header.at);
 
     let mut reader = reader(text.as_bytes().chain(&b"\n"[..]).chain(END.as_bytes()), delimiter);
     let mut row = StringRecord::new();
@@ -71,13 +71,13 @@ pub fn parse(text: &str, name: &str, mut ids: Collector) -> Result<Listing, Stri
         has_rows = true;
         last_is_short = row.len() < width && !table::is_total(first);
         short_rows += usize::from(last_is_short);
-        let cell = bare(row.get(column).unwrap_or_default());
+        let cells = columns.iter().map(|&column| bare(row.get(column).unwrap_or_default()));
         // A stray delimiter moves the cells after it, so only the first of several can be trusted.
-        if (column > 0 || width == 1) && row.iter().skip(width).any(|cell| !bare(cell).is_empty()) {
+        if (columns != [0] || width == 1) && row.iter().skip(width).any(|cell| !bare(cell).is_empty()) {
             let fault = "is in a row with more cells than the header; put quotes round cells that hold a separator";
-            ids.reject(cell, fault, || place(text, start))?;
+            ids.reject(&table::joined(cells), fault, || place(text, start))?;
         } else {
-            table::add_cell(&mut ids, cell, name, table::is_total(first), || place(text, start))?;
+            table::add_row(&mut ids, cells, names, table::is_total(first), || place(text, start))?;
         }
     }
     if last_is_short && short_rows == 1 && !text.ends_with(['\n', '\r']) {
@@ -86,7 +86,7 @@ pub fn parse(text: &str, name: &str, mut ids: Collector) -> Result<Listing, Stri
             "{place}: the file is cut off in the middle of a row; if it is whole, end it with a line break"
         ));
     }
-    table::finish(ids, name, has_rows)
+    table::finish(ids, names, has_rows)
 }
 
 /// Names the row that the reader took up at byte `start`, which may be before blank lines.

@@ -17,7 +17,8 @@ pub const LARGEST: usize = 128 << 20;
 pub struct Selection<'a> {
     /// The key to follow in a map.
     pub group: &'a str,
-    pub column: Option<&'a str>,
+    /// The headers of a table's id columns.
+    pub columns: &'a [String],
     pub sheet: Option<&'a str>,
     pub pattern: &'a IdPattern,
 }
@@ -49,11 +50,11 @@ pub fn parse(bytes: &[u8], selection: Selection) -> Result<Listing, String> {
         return Ok(Listing::default());
     }
     let ids = Collector::new(selection.pattern).ascii_only(malformed);
-    let listing = match selection.column {
-        Some(column) => delimited::parse(&text, column, ids),
-        None if structured::is_structured(&text) => structured::parse(&text, selection.group, ids),
-        None if is_markup(start) => Err(String::new()),
-        None => plain::parse(&text, ids),
+    let listing = match selection.columns {
+        columns @ [_, ..] => delimited::parse(&text, columns, ids),
+        [] if structured::is_structured(&text) => structured::parse(&text, selection.group, ids),
+        [] if is_markup(start) => Err(String::new()),
+        [] => plain::parse(&text, ids),
     };
     // A table's title may start with `<` too, so a table is given its chance first.
     listing.map_err(|error| if is_markup(start) { "is an HTML or XML page, not a list of ids".into() } else { error })

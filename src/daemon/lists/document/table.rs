@@ -1,4 +1,6 @@
-//! What text tables and workbooks share: finding the id column, and reading down it.
+//! What text tables and workbooks share: finding the id columns, and reading down them.
+
+use std::borrow::Cow;
 
 use super::bare;
 use crate::daemon::lists::listing::{Collector, Listing, SAVE_AS_UTF8, quoted, some_of};
@@ -25,12 +27,17 @@ impl<At> TopRow<At> {
         self.cells.iter().filter(move |(_, cell)| same_name(cell, name)).map(|&(column, _)| column)
     }
 
-    /// The one column called `name`.
-    pub fn column(&self, name: &str) -> Result<usize, String> {
-        match self.columns_named(name).collect::<Vec<_>>()[..] {
+    fn has(&self, name: &str) -> bool {
+        self.columns_named(name).next().is_some()
+    }
+
+    /// The one column that has each of `names`.
+    pub fn columns(&self, names: &[String]) -> Result<Vec<usize>, String> {
+        let column = |name: &String| match self.columns_named(name).collect::<Vec<_>>()[..] {
             [column] => Ok(column),
             _ => Err(format!("has more than one column called {}; rename the others", quoted(name))),
-        }
+        };
+        names.iter().map(column).collect()
     }
 }
 
@@ -39,12 +46,15 @@ fn widest<'a, At>(rows: impl Iterator<Item = &'a TopRow<At>>) -> Option<&'a TopR
     rows.min_by_key(|row| std::cmp::Reverse(row.cells.len()))
 }
 
-pub fn find_header<'a, At>(rows: &'a [TopRow<At>], name: &str) -> Option<&'a TopRow<At>> {
-    widest(rows.iter().filter(|row| row.columns_named(name).next().is_some()))
+pub fn find_header<'a, At>(rows: &'a [TopRow<At>], names: &[String]) -> Option<&'a TopRow<At>> {
+    widest(rows.iter().filter(|row| names.iter().all(|name| row.has(name))))
 }
 
-pub fn no_such_column<At>(rows: &[TopRow<At>], name: &str) -> String {
-    let cells: Vec<&str> = widest(rows.iter()).iter().flat_map(|row| &row.cells).map(|(_, cell)| &**cell).collect();
+pub fn no_such_column<At>(rows: &[TopRow<At>], names: &[String]) -> String {
+    let nearest = names.iter().find_map(|name| widest(rows.iter().filter(|row| row.has(name))));
+    let header = nearest.or_else(|| widest(rows.iter()));
+    let name = names.iter().find(|name| !header.is_some_and(|header| header.has(name))).map_or("", String::as_str);
+    let cells: Vec<&str> = header.iter().flat_map(|row| &row.cells).map(|(_, cell)| &**cell).collect();
     let missing = format!("has no column {} in its first {HEADER_ROWS} rows", quoted(name));
     if !name.is_ascii() && cells.iter().any(|cell| cell.contains(char::REPLACEMENT_CHARACTER)) {
         format!("{missing}, and is not UTF-8 text; {SAVE_AS_UTF8}")
@@ -61,30 +71,45 @@ pub fn is_total(cell: &str) -> bool {
         .any(|total| label.eq_ignore_ascii_case(total))
 }
 
-/// Takes the cell of the id column in a row below the header.
-pub fn add_cell(
+/// The id that the cells of a row's id columns make.
+pub fn joined<'a>(mut cells: impl Iterator<Item = &'a str>) -> Cow<'a, str> {
+    let first = Cow::from(cells.next().unwrap_or_default());
+    cells.fold(first, |id, cell| id + ":" + cell)
+}
+
+/// Takes the bare cells of the id columns in a row below the header.
+pub fn add_row<'a>(
     ids: &mut Collector,
-    cell: &str,
-    name: &str,
+    cells: impl Iterator<Item = &'a str> + Clone,
+    names: &[String],
     in_totals: bool,
     place: impl FnOnce() -> String,
 ) -> Result<(), String> {
-    let cell = bare(cell);
     // A dash stands for no value, and exports that were joined together repeat their header.
-    if cell.chars().all(|c| matches!(c, '-' | '–' | '—')) || same_name(cell, name) || (in_totals && is_total(cell))
-    {
+    let is_blank = |cell: &str| cell.chars().all(|c| matches!(c, '-' | '–' | '—'));
+    let mut named = cells.clone().zip(names);
+    if named.clone().all(|(cell, name)| is_blank(cell) || same_name(cell, name) || (in_totals && is_total(cell))) {
         Ok(())
     } else if in_totals {
-        ids.reject(cell, "is in a row of totals; delete the row", place)
+        ids.reject(&joined(cells), "is in a row of totals; delete the row", place)
+    } else if let Some((_, name)) = named.find(|(cell, _)| is_blank(cell)) {
+        ids.reject(
+            &joined(cells),
+            &format!("has nothing in column {}; fill it, or delete the row", quoted(name)),
+            place,
+        )
     } else {
-        ids.add(cell, place)
+        ids.add(&joined(cells), place)
     }
 }
 
 /// A table with rows and no ids has lost its column, which is not the same as an empty list.
-pub fn finish(ids: Collector, name: &str, has_rows: bool) -> Result<Listing, String> {
+pub fn finish(ids: Collector, names: &[String], has_rows: bool) -> Result<Listing, String> {
     if has_rows && ids.entries() == 0 {
-        return Err(format!("has rows, but column {} is empty in all of them; fill it, or delete them", quoted(name)));
+        return Err(format!(
+            "has rows, but column {} is empty in all of them; fill it, or delete them",
+            some_of(names)
+        ));
     }
     ids.finish()
 }

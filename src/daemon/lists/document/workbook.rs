@@ -38,8 +38,7 @@ pub fn parse(bytes: &[u8], selection: Selection) -> Result<Listing, String> {
         let top = top_rows(&mut book, &sheet)?;
         sheets.push((sheet, top));
     }
-    let is_list =
-        |top: &[TopRow<u32>]| selection.column.map_or(!top.is_empty(), |name| table::find_header(top, name).is_some());
+    let is_list = |top: &[TopRow<u32>]| table::find_header(top, selection.columns).is_some();
     let lists: Vec<_> = sheets.iter().filter(|(_, top)| is_list(top)).collect();
     let (sheet, top) = match lists[..] {
         [only] => only,
@@ -56,9 +55,9 @@ pub fn parse(bytes: &[u8], selection: Selection) -> Result<Listing, String> {
         }
     };
     let ids = Collector::new(selection.pattern);
-    match selection.column {
-        Some(name) => read_column(&mut book, sheet, top, name, ids),
-        None => read_only_column(&mut book, sheet, ids),
+    match selection.columns {
+        [] => read_only_column(&mut book, sheet, ids),
+        names => read_columns(&mut book, sheet, top, names, ids),
     }
 }
 
@@ -131,29 +130,52 @@ fn top_rows(book: &mut Workbook, sheet: &str) -> Result<Vec<TopRow<u32>>, String
     Ok(rows)
 }
 
-fn read_column(
+/// What a row below the header has in the id columns.
+struct IdRow {
+    number: u32,
+    in_totals: bool,
+    cells: Vec<String>,
+    /// The first cell that cannot be part of an id, and why.
+    fault: Option<(usize, &'static str)>,
+}
+
+impl IdRow {
+    /// Leaves the row blank.
+    fn move_to(&mut self, ids: &mut Collector, names: &[String]) -> Result<(), String> {
+        let place = || place(self.number);
+        match self.fault.take() {
+            Some((index, fault)) => ids.reject(&self.cells[index], fault, place)?,
+            None => table::add_row(ids, self.cells.iter().map(|cell| bare(cell)), names, self.in_totals, place)?,
+        }
+        self.cells.iter_mut().for_each(String::clear);
+        Ok(())
+    }
+}
+
+fn read_columns(
     book: &mut Workbook,
     sheet: &str,
     top: &[TopRow<u32>],
-    name: &str,
+    names: &[String],
     mut ids: Collector,
 ) -> Result<Listing, String> {
-    let header = table::find_header(top, name).ok_or_else(|| table::no_such_column(top, name))?;
-    let column = header.column(name)?;
-    let (mut row, mut in_totals) = (header.at, false);
+    let header = table::find_header(top, names).ok_or_else(|| table::no_such_column(top, names))?;
+    let columns = header.columns(names)?;
+    let mut row = IdRow { number: header.at, in_totals: false, cells: vec![String::new(); names.len()], fault: None };
     each_cell(book, sheet, |cell| {
-        if cell.row > row {
-            (row, in_totals) = (cell.row, table::is_total(&cell.read().0));
+        if cell.row > header.at && cell.row != row.number {
+            row.move_to(&mut ids, names)?;
+            (row.number, row.in_totals) = (cell.row, table::is_total(&cell.read().0));
         }
-        if cell.row > header.at && cell.column == column {
-            match cell.read() {
-                (text, None) => table::add_cell(&mut ids, &text, name, in_totals, || cell.place())?,
-                (text, Some(fault)) => ids.reject(&text, fault, || cell.place())?,
-            }
+        if let Some(index) = columns.iter().position(|&column| cell.row > header.at && column == cell.column) {
+            let (text, fault) = cell.read();
+            text.as_ref().clone_into(&mut row.cells[index]);
+            row.fault = row.fault.or(fault.map(|fault| (index, fault)));
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    table::finish(ids, name, row > header.at)
+    row.move_to(&mut ids, names)?;
+    table::finish(ids, names, row.number > header.at)
 }
 
 fn read_only_column(book: &mut Workbook, sheet: &str, mut ids: Collector) -> Result<Listing, String> {
@@ -163,19 +185,19 @@ fn read_only_column(book: &mut Workbook, sheet: &str, mut ids: Collector) -> Res
             return Err("has several columns; set `column` to the header of the one with the ids".into());
         }
         match cell.read() {
-            (text, None) => table::add_headerless(&mut ids, bare(&text), || cell.place())?,
-            (text, Some(fault)) => ids.reject(&text, fault, || cell.place())?,
+            (text, None) => table::add_headerless(&mut ids, bare(&text), || place(cell.row))?,
+            (text, Some(fault)) => ids.reject(&text, fault, || place(cell.row))?,
         }
         Ok(ControlFlow::Continue(()))
     })?;
     ids.finish()
 }
 
-impl Cell<'_> {
-    fn place(&self) -> String {
-        format!("row {}", u64::from(self.row) + 1)
-    }
+fn place(row: u32) -> String {
+    format!("row {}", u64::from(row) + 1)
+}
 
+impl Cell<'_> {
     fn is_blank(&self) -> bool {
         match self.value {
             DataRef::String(text) => bare(text).is_empty(),

@@ -1,6 +1,7 @@
 //! HTTP origins: a GET for each id, or for each batch.
 
 mod error_form;
+mod item;
 mod reply;
 mod target;
 
@@ -71,7 +72,7 @@ pub struct Fetcher {
 
 impl Fetcher {
     pub fn new(api: &Arc<Api>, source: &LoadConfig, request: &HttpRequest) -> Result<Self, String> {
-        let target = Target::new(&api.base, &request.path)?;
+        let target = Target::new(&api.base, &request.path, &source.parts)?;
         Ok(Self { api: api.clone(), target, source: source.clone(), request: request.clone() })
     }
 

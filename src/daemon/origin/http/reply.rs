@@ -2,18 +2,21 @@
 
 use serde_json::Value;
 
-use super::error_form::{Asked, reported_by};
+use super::{
+    error_form::{Asked, reported_by},
+    item,
+};
 use crate::{
     daemon::{
-        config::{HttpRequest, LoadConfig, Shape},
-        json::{Level, string},
+        config::{HttpRequest, LoadConfig},
+        json::Level,
         origin::{
             OriginError,
             batch::{Batch, Owner},
-            cell::{Cell, Clock},
+            row::Row,
         },
     },
-    model::Loaded,
+    model::{Loaded, RedisType},
 };
 
 pub struct Reply<'a> {
@@ -51,7 +54,8 @@ impl<'a> Reply<'a> {
 
     /// Refuses what has the form of an error, unless `expect` says how to tell.
     fn check_form(&self, level: &Level<'_>, ids: &[&str], selected: Option<&str>) -> Result<(), String> {
-        let asked = Asked { ids, id_column: &self.source.id_column, selected };
+        let ids = &ids.iter().map(|id| self.source.parts.part(0, id)).collect::<Vec<_>>();
+        let asked = Asked { ids, id_column: &self.source.id_columns[0], selected };
         match self.request.expect.is_empty().then(|| reported_by(level, &asked)).flatten() {
             None => Ok(()),
             Some(member) => Err(format!(
@@ -90,25 +94,39 @@ impl<'a> Reply<'a> {
         if !self.request.select.is_empty() {
             self.check_item(json, ids).map_err(OriginError::rejected)?;
         }
-        if self.source.value == Shape::Rows && json != "null" && !json.starts_with('[') {
-            return Err(OriginError::rejected("`value: rows` needs an array; check select"));
+        let source = self.source;
+        if source.takes_many_rows() && json != "null" && !json.starts_with('[') {
+            return Err(OriginError::rejected(match source.kind {
+                RedisType::String => "`value: rows` needs an array; check select".into(),
+                kind => format!("this {} needs an array, with an item for each element; check select", kind.name()),
+            }));
         }
-        let mut value = Vec::new();
-        let found = self.write(json, &mut value).map_err(OriginError::rejected)?;
-        Ok(if found { Loaded::Found(value.into()) } else { Loaded::NotFound })
+        if source.kind == RedisType::String {
+            let mut row = Row::default();
+            let found = item::write(json, source, &mut row).map_err(OriginError::rejected)?;
+            return Ok(if found { Loaded::Found(row.into_bytes().into()) } else { Loaded::NotFound });
+        }
+        let items = match source.takes_many_rows().then(|| Level::parse(json)).flatten() {
+            Some(Level::Array(items)) => items,
+            _ => vec![json],
+        };
+        let mut batch = Batch::new(ids, source);
+        items.into_iter().for_each(|item| batch.add(0, |row| item::write(item, source, row)));
+        Ok(batch.finish(None).pop().unwrap_or(Loaded::NotFound))
     }
 
     /// The reply to a request for a batch: an array of items that have `id_column`, or an object keyed by id.
     pub fn many(&self, ids: &[&str]) -> Result<Vec<Loaded>, OriginError> {
-        let id_column = &self.source.id_column;
-        let mut batch = Batch::new(ids, &self.source.value);
+        let id_column = self.source.id_columns.join("` and `");
+        let mut batch = Batch::new(ids, self.source);
         let (mut matched, mut strays) = (false, false);
         let mut add = |id: Option<&str>, items: &[&str]| match id.map(|id| batch.owner(id.as_bytes())) {
             Some(Owner::Id(slot)) => {
                 matched = true;
                 for item in items.iter().filter(|&&item| item != "null") {
-                    batch
-                        .add(slot, |out| self.check_item(item, &ids[slot..=slot]).and_then(|()| self.write(item, out)));
+                    batch.add(slot, |out| {
+                        self.check_item(item, &ids[slot..=slot]).and_then(|()| item::write(item, self.source, out))
+                    });
                 }
             }
             Some(Owner::Lookalike) => {}
@@ -120,13 +138,12 @@ impl<'a> Reply<'a> {
             _ if selected == "null" => {}
             Level::Array(items) => {
                 for &item in items.iter().filter(|&&item| item != "null") {
-                    let id = Level::parse(item).and_then(|item| item.get(id_column));
-                    add(id.map(|id| string(id).unwrap_or(id.into())).as_deref(), &[item]);
+                    add(item::id_of(item, self.source).as_deref(), &[item]);
                 }
             }
             Level::Object(members) => {
                 for (id, json) in members {
-                    match (self.source.value == Shape::Rows).then(|| Level::parse(json)).flatten() {
+                    match self.source.takes_many_rows().then(|| Level::parse(json)).flatten() {
                         Some(Level::Array(rows)) => add(Some(id), &rows),
                         _ => add(Some(id), &[json]),
                     }
@@ -145,18 +162,5 @@ impl<'a> Reply<'a> {
     fn check_item(&self, item: &str, ids: &[&str]) -> Result<(), String> {
         let level = (self.request.expect.is_empty() && item.starts_with('{')).then(|| Level::parse(item)).flatten();
         level.map_or(Ok(()), |level| self.check_form(&level, ids, None))
-    }
-
-    /// Appends an item's value. False if it is null.
-    fn write(&self, item: &str, out: &mut Vec<u8>) -> Result<bool, String> {
-        let cell = match &self.source.value {
-            Shape::Column(name) if item != "null" => {
-                let member = Level::parse(item).and_then(|item| item.get(name));
-                let member = member.ok_or_else(|| format!("the item has no member `{name}`"))?;
-                string(member).map_or(Cell::Json(member), Cell::Text)
-            }
-            _ => Cell::Json(item),
-        };
-        Ok(cell.whole(Clock::default(), self.source.enveloped, out)?)
     }
 }

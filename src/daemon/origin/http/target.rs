@@ -5,29 +5,29 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use url::{Position, Url};
 
-use crate::daemon::origin::{Fault, OriginError};
+use crate::{
+    daemon::origin::{Fault, OriginError},
+    model::{KeyTemplate, Part, Parts},
+};
 
 /// Tomcat and nginx take 8 KiB by default, and Tomcat counts the headers too.
 const MAX_URL: usize = 7000;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub struct Target {
-    /// The URL around the placeholders.
-    parts: Vec<String>,
+    /// In a batch's URL, the one placeholder takes all the ids.
+    url: KeyTemplate,
     batched: bool,
-    /// A placeholder stands before the `?`.
-    in_path: bool,
+    /// What stands before the `?`.
+    route: KeyTemplate,
     /// What an id took of the last URL, with its comma.
     usual_size: AtomicUsize,
 }
 
 impl Target {
     /// `path` follows the path of `base`, and the parameters of both are kept.
-    pub fn new(base: &Url, path: &str) -> Result<Self, String> {
+    pub fn new(base: &Url, path: &str, parts: &Parts) -> Result<Self, String> {
         let batched = path.contains("{ids}");
-        if batched && path.contains("{id}") {
-            return Err("path has both {id} and {ids}; keep one".into());
-        }
         if path.contains('#') {
             return Err("path has a #, and nothing after one is sent; write it as %23".into());
         }
@@ -43,13 +43,13 @@ impl Target {
             template.push(if template.contains('?') { '&' } else { '?' });
             template.push_str(part);
         }
-        let placeholder = if batched { "{ids}" } else { "{id}" };
-        let parts = template.split(placeholder).map(String::from).collect();
-        Ok(Self { parts, batched, in_path: route.contains(placeholder), usual_size: AtomicUsize::new(1) })
+        let parts = if batched { Parts::new(vec![Part { name: "ids".into(), fixed: None }]) } else { parts.clone() };
+        let [url, route] = [&*template, route].map(|text| KeyTemplate::with_parts(text, parts.clone()));
+        Ok(Self { url, batched, route, usual_size: AtomicUsize::new(1) })
     }
 
     pub fn takes_ids(&self) -> bool {
-        self.parts.len() > 1
+        !self.url.is_single()
     }
 
     pub fn is_batched(&self) -> bool {
@@ -58,7 +58,7 @@ impl Target {
 
     /// How many bytes the ids at one placeholder may take.
     fn room(&self) -> usize {
-        MAX_URL.saturating_sub(self.parts.iter().map(String::len).sum()) / (self.parts.len() - 1).max(1)
+        MAX_URL.saturating_sub(self.url.as_str().len()) / self.url.placeholders().count().max(1)
     }
 
     pub fn max_ids(&self) -> usize {
@@ -68,10 +68,10 @@ impl Target {
     /// Why `id` cannot be sent, if so.
     pub fn refusal(&self, id: &str) -> Option<&'static str> {
         // Escaping does not help: URL parsers resolve %2e%2e, and proxies decode %2F before they resolve.
-        let climbs = || id.split(['/', '\\', ';']).any(|segment| matches!(segment, "" | "." | ".."));
+        let climbs = |value: &str| value.split(['/', '\\', ';']).any(|segment| matches!(segment, "" | "." | ".."));
         if !self.takes_ids() {
             None
-        } else if self.in_path && climbs() {
+        } else if self.route.placeholders().any(|placeholder| climbs(&self.route.parts().value(placeholder, id))) {
             Some("this id would change the path of the URL")
         } else if self.batched && id.contains(',') {
             Some("an id with a comma cannot be part of {ids}")
@@ -103,9 +103,12 @@ impl Target {
         if self.fitting(ids) < ids.len() {
             return Err(OriginError::new(Fault::Data, "too many ids for one URL"));
         }
-        let list = ids.iter().map(|id| utf8_percent_encode(id, ESCAPED).to_string()).collect::<Vec<_>>().join(",");
-        Url::parse(&self.parts.join(&list))
-            .map_err(|error| OriginError::rejected(format!("path is not valid: {error}")))
+        let escaped = |value: &str| utf8_percent_encode(value, ESCAPED).to_string();
+        let url = match ids {
+            [id] => self.url.fill(id, |url, value| url.push_str(&escaped(value))),
+            _ => self.url.key(&ids.iter().map(|id| escaped(id)).collect::<Vec<_>>().join(",")),
+        };
+        Url::parse(&url).map_err(|error| OriginError::rejected(format!("path is not valid: {error}")))
     }
 }
 
@@ -120,7 +123,7 @@ mod tests {
 
         #[test]
         fn an_id_is_refused_or_arrives_as_one_segment_and_one_parameter(id in r"([./\\%2eE?#&=+ @:é\t]|\{id\}){0,6}") {
-            let target = Target::new(&"http://shop.test/v1/?key=k".parse().unwrap(), "/items/{id}/all?id={id}").unwrap();
+            let target = Target::new(&"http://shop.test/v1/?key=k".parse().unwrap(), "/items/{id}/all?id={id}", &Parts::default()).unwrap();
             if target.refusal(&id).is_none() {
                 let url = target.url(&[&id]).unwrap();
                 let decode = |segment| percent_encoding::percent_decode_str(segment).decode_utf8().unwrap();

@@ -1,7 +1,11 @@
 //! SQL origins. Each database has a session that runs a [`Query`] and hands its rows to a [`Sink`].
 
+mod arithmetic;
+mod bind;
 mod decoder;
 mod failure;
+mod holes;
+mod ids;
 mod mysql;
 mod pool;
 mod postgres;
@@ -10,14 +14,12 @@ mod sink;
 mod sqlite;
 mod tls;
 mod tunnel;
+mod values;
 
 use std::{ops::ControlFlow, sync::Arc};
 
-pub use self::pool::Pool;
-use self::{
-    query::Query,
-    sink::{Ids, Values},
-};
+pub use self::{ids::IdQuery, pool::Pool};
+use self::{ids::Ids, query::Query, values::Values};
 use super::{OriginError, cell::Clock};
 use crate::{
     daemon::config::{LoadConfig, SqlRequest},
@@ -35,7 +37,7 @@ impl Fetcher {
     pub fn new(pool: &Arc<Pool>, source: &LoadConfig, request: &SqlRequest) -> Result<Self, String> {
         Ok(Self {
             pool: pool.clone(),
-            query: Query::parse(&request.query, &source.origin.backend, &source.id_column)?,
+            query: Query::parse(&request.query, &source.origin.backend, &source.parts, &source.id_columns)?,
             source: source.clone(),
             clock: Clock { format: request.time_format, zone: source.origin.timezone },
         })
@@ -46,12 +48,12 @@ impl Fetcher {
     }
 
     pub async fn fetch(&self, ids: &[&str]) -> Result<Vec<Loaded>, OriginError> {
-        let mut values = Values::new(&self.source, self.query.takes_ids(), self.clock, ids);
+        let mut values = Values::new(&self.source, self.query.is_batched(), self.clock, ids);
         self.pool.run(&self.query, ids, &mut values).await?;
         Ok(values.finish())
     }
 
-    /// Runs the query for no ids, which also tries the user's rights.
+    /// Runs the query for no ids, which also tries the user's rights. One that needs an id is only prepared.
     pub async fn probe(&self) -> Result<(), OriginError> {
         match self.fetch(if self.query.takes_ids() { &[] } else { &[""] }).await?.pop() {
             Some(Loaded::Failed(reason)) => Err(OriginError::rejected(reason)),
@@ -62,8 +64,8 @@ impl Fetcher {
 
 pub async fn ids(
     pool: &Pool,
-    query: &str,
+    query: IdQuery<'_>,
     each: impl FnMut(&str) -> ControlFlow<()> + Send,
 ) -> Result<(), OriginError> {
-    pool.run(&Query::fixed(query), &[], &mut Ids::new(each)).await
+    pool.run(&Query::fixed(query.text), &[], &mut Ids::new(query, each)).await
 }

@@ -1,181 +1,116 @@
-//! A user's query, cut at each `{ids}`, and the ids as values to bind there.
+//! A user's query, with holes for the ids.
 
 use std::sync::Arc;
 
-use super::sink::{Column, Kind, find};
-use crate::daemon::{
-    config::Backend,
-    origin::{OriginError, cell::parse_uuid},
+use super::{
+    holes::{Hole, cut},
+    sink::{Column, Kind, position},
+};
+use crate::{
+    daemon::{config::Backend, origin::OriginError},
+    model::Parts,
 };
 
-const PLACEHOLDER: &str = "{ids}";
-
-/// An id may be bound in two forms and the list padded to twice its length, and SQLite takes 32,766 parameters.
-const MAX_LISTED: usize = 8000;
+/// SQLite takes 32,766.
+const MOST_PARAMETERS: usize = 32_000;
 
 pub struct Query {
     /// Identifies the query to a session that remembers how to run it.
     pub key: Arc<str>,
-    /// The text around the placeholders.
-    parts: Vec<String>,
-    id_column: String,
-    /// The ids are bound as one array.
-    array: bool,
+    pub backend: Backend,
+    pub parts: Parts,
+    /// Each with the text before it.
+    holes: Vec<(String, Hole)>,
+    end: String,
+    id_columns: Vec<String>,
 }
 
 impl Query {
     /// A query that takes no ids.
     pub fn fixed(text: &str) -> Self {
-        Self { key: text.into(), parts: vec![text.into()], id_column: String::new(), array: false }
+        // Only holes depend on the database.
+        let (backend, parts) = (Backend::Postgres, Parts::default());
+        Self { key: text.into(), backend, parts, holes: Vec::new(), end: text.into(), id_columns: Vec::new() }
     }
 
-    pub fn parse(text: &str, backend: &Backend, id_column: &str) -> Result<Self, String> {
-        let mut parts = split(text, backend);
-        if parts.len() == 1 && text.contains(PLACEHOLDER) {
-            return Err("{ids} stands only in quotes or in a comment; write it bare, as in `id IN ({ids})`".into());
-        }
-        let array = *backend == Backend::Postgres;
-        if array {
-            for n in 1..parts.len() {
-                if let Some((before, after)) = as_array(&parts[n - 1], &parts[n]) {
-                    (parts[n - 1], parts[n]) = (before, after);
-                }
-            }
-        }
-        Ok(Self { key: format!("{id_column}\0{text}").into(), parts, id_column: id_column.into(), array })
+    pub fn parse(text: &str, backend: &Backend, parts: &Parts, id_columns: &[String]) -> Result<Self, String> {
+        let (holes, end) = cut(text, backend, parts, id_columns)?;
+        let key = format!("{parts:?}{id_columns:?}{text}").into();
+        Ok(Self { key, backend: backend.clone(), parts: parts.clone(), holes, end, id_columns: id_columns.into() })
     }
 
-    pub fn placeholders(&self) -> usize {
-        self.parts.len() - 1
+    pub fn holes(&self) -> impl Iterator<Item = &Hole> {
+        self.holes.iter().map(|(_, hole)| hole)
     }
 
     pub fn takes_ids(&self) -> bool {
-        self.placeholders() > 0
+        !self.holes.is_empty()
+    }
+
+    /// Whether it has `{ids}`. Otherwise all its rows belong to one key.
+    pub fn is_batched(&self) -> bool {
+        self.holes().any(|hole| matches!(hole, Hole::Batch(_)))
     }
 
     pub fn max_ids(&self) -> usize {
-        match self.placeholders() {
-            0 => 1,
-            _ if self.array => usize::MAX,
-            count => (MAX_LISTED / count).max(1),
+        let width = self.parts.count();
+        match self.backend {
+            _ if !self.is_batched() => 1,
+            Backend::Postgres => usize::MAX,
+            // Each part may be bound in two forms, and the list is padded to up to twice its length.
+            _ => (MOST_PARAMETERS / (self.holes.len() * width * (2 << width))).max(1),
         }
     }
 
-    /// The text, with what `fill` gives for each placeholder, counted from 0.
-    pub fn render(&self, fill: impl Fn(usize) -> String) -> String {
-        let mut text = self.parts[0].clone();
-        for (n, part) in self.parts[1..].iter().enumerate() {
-            text += &fill(n);
-            text += part;
-        }
-        text
+    /// The text, with what `fill` gives for each hole in turn.
+    pub fn render(&self, mut fill: impl FnMut(&Hole) -> String) -> String {
+        self.holes.iter().map(|(before, hole)| before.clone() + &fill(hole)).collect::<String>() + &self.end
     }
 
-    /// The text with `count` question marks for each placeholder.
+    /// The text with question marks, for `count` ids at each `{ids}`.
     pub fn with_marks(&self, count: usize) -> String {
-        self.render(|_| "?".to_owned() + &",?".repeat(count.saturating_sub(1)))
+        let repeat = |text: &str, count| vec![text; count].join(",");
+        self.render(|hole| match hole {
+            Hole::Batch(order) if order.len() == 1 => repeat("?", count),
+            Hole::Batch(order) => match repeat(&format!("({})", repeat("?", order.len())), count) {
+                tuples if self.backend == Backend::MySql => tuples,
+                // SQLite searches an index for the rows of a SELECT, but not for a bare list of tuples.
+                tuples => format!("SELECT * FROM (VALUES {tuples})"),
+            },
+            _ => "?".into(),
+        })
     }
 
-    /// Refuses a query in which the server found other parameters than ours.
+    /// How many parameters it has for one id.
+    pub fn parameters(&self) -> usize {
+        self.holes().map(|hole| if let Hole::Batch(order) = hole { order.len() } else { 1 }).sum()
+    }
+
+    /// Refuses a query in which the server found other parameters than those for one id.
     pub fn check_parameters(&self, found: usize) -> Result<(), OriginError> {
-        if found == self.placeholders() {
+        if found == self.parameters() {
             return Ok(());
         }
-        Err(OriginError::rejected("the query has a parameter such as ? or $1; only {ids} is filled in"))
+        Err(OriginError::rejected(
+            "the query has a parameter such as ? or $1; only {ids}, {id} and parts are filled in",
+        ))
     }
 
-    /// The kind of the column that rows are matched by.
-    pub fn id_kind<'a>(&self, columns: &'a [Column]) -> Result<&'a Kind, OriginError> {
-        Ok(if self.takes_ids() { &columns[find(columns, &self.id_column, "id_column")?].kind } else { &Kind::Other })
+    /// The kind of each column that rows are matched by. It is for the sink to report one that is missing.
+    pub fn id_kinds<'a>(&self, columns: &'a [Column]) -> Vec<&'a Kind> {
+        let kind = |name: &String| position(columns, name).map_or(&Kind::Other, |at| &columns[at].kind);
+        if self.is_batched() { self.id_columns.iter().map(kind).collect() } else { Vec::new() }
     }
 
-    /// The values for the question marks of one placeholder. Their number is a power of two, so
-    /// that a few prepared statements serve batches of every size.
-    pub fn list<'a>(&self, kind: &Kind, ids: &[&'a str]) -> Vec<Bound<'a>> {
-        let mut list = Vec::with_capacity(ids.len().next_power_of_two());
-        for &id in ids.iter().filter(|id| kind.admits(id)) {
-            let number = || id.parse().map(Bound::Int).or_else(|_| id.parse().map(Bound::UInt)).ok();
-            match kind {
-                Kind::Integer => list.extend(number()),
-                Kind::Decimal => list.push(number().unwrap_or(Bound::Text(id))),
-                Kind::Bytes => {
-                    list.extend(parse_uuid(id.as_bytes()).map(Bound::Uuid).into_iter().chain([Bound::Bytes(id)]))
-                }
-                Kind::Untyped => {
-                    list.extend(number().filter(|_| Kind::Integer.admits(id)).into_iter().chain([Bound::Text(id)]))
-                }
-                _ => list.push(Bound::Text(id)),
-            }
-        }
-        list.resize(list.len().next_power_of_two(), list.last().copied().unwrap_or(Bound::Null));
-        list
+    pub fn admits_all(&self, columns: &[Column], ids: &[&str]) -> bool {
+        let kinds = self.id_kinds(columns);
+        ids.iter().all(|id| self.admits(&kinds, id))
     }
-}
 
-/// An id in the type of its column, so that the index is used and no digit is rounded away.
-#[derive(Clone, Copy)]
-pub enum Bound<'a> {
-    Null,
-    Int(i64),
-    UInt(u64),
-    Text(&'a str),
-    Bytes(&'a str),
-    Uuid(uuid::Uuid),
-}
-
-/// Cuts `text` at each placeholder that is outside quotes and comments.
-fn split(text: &str, backend: &Backend) -> Vec<String> {
-    let mysql = *backend == Backend::MySql;
-    let bytes = text.as_bytes();
-    let past = |from: usize, end: &[u8], escapes: bool| {
-        let mut at = from;
-        while at < bytes.len() && !bytes[at..].starts_with(end) {
-            at += if escapes && bytes[at] == b'\\' { 2 } else { 1 };
-        }
-        at + end.len()
-    };
-    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
-    while at < bytes.len() {
-        at = match &bytes[at..] {
-            rest if rest.starts_with(PLACEHOLDER.as_bytes()) => {
-                parts.push(text[start..at].to_owned());
-                start = at + PLACEHOLDER.len();
-                start
-            }
-            [b'E' | b'e', b'\'', ..] if *backend == Backend::Postgres && !ends_in_word(&bytes[..at]) => {
-                past(at + 2, b"'", true)
-            }
-            [quote @ (b'\'' | b'"' | b'`'), ..] => past(at + 1, &[*quote], mysql && *quote != b'`'),
-            [b'-', b'-', ..] => past(at, b"\n", false),
-            [b'#', ..] if mysql => past(at, b"\n", false),
-            [b'/', b'*', ..] => past(at + 2, b"*/", false),
-            _ => at + 1,
-        };
+    /// Whether columns of these `kinds` could give every part of `id` back.
+    pub fn admits(&self, kinds: &[&Kind], id: &str) -> bool {
+        kinds.iter().zip(self.parts.split(id)).all(|(kind, value)| kind.admits(value))
     }
-    parts.push(text[start..].to_owned());
-    parts
-}
-
-fn ends_in_word(text: &[u8]) -> bool {
-    text.last().is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
-}
-
-/// `text` without its last word, if that is `word`.
-fn before_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
-    let text = text.trim_end();
-    let (before, last) = text.split_at_checked(text.len().checked_sub(word.len())?)?;
-    (last.eq_ignore_ascii_case(word) && !ends_in_word(before.as_bytes())).then_some(before)
-}
-
-/// Turns the text around a list of ids into the text around an array of them.
-fn as_array(before: &str, after: &str) -> Option<(String, String)> {
-    let (before, rest) = (before.trim_end(), after.trim_start());
-    if let (Some(before), Some(rest)) = (before.strip_suffix('['), rest.strip_prefix(']')) {
-        return Some((before_word(before, "ARRAY")?.into(), rest.into()));
-    }
-    let before = before_word(before.strip_suffix('(').filter(|_| rest.starts_with(')'))?, "IN")?;
-    let before = before_word(before, "NOT").map_or_else(|| format!("{before} = ANY("), |s| format!("{s} <> ALL("));
-    Some((before, after.into()))
 }
 
 #[cfg(test)]
@@ -183,30 +118,52 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
+    use crate::model::Part;
+
+    fn parse(text: &str, backend: &Backend, names: &[&str]) -> Result<Query, String> {
+        let names: Vec<String> = names.iter().map(|&name| name.into()).collect();
+        let parts = Parts::new(names.iter().map(|name| Part { name: name.clone(), fixed: None }).collect());
+        Query::parse(text, backend, &parts, &names)
+    }
 
     #[test]
     fn only_bare_placeholders_become_parameters() {
+        let sqlite = || Backend::Sqlite("".into());
         for (backend, text, sql) in [
             (Backend::Postgres, "id in( {ids} ) -- {ids}", "id  = ANY(? ) -- {ids}"),
             (Backend::Postgres, "a NOT IN ({ids}) OR b IN ({ids})", "a  <> ALL(?) OR b  = ANY(?)"),
             (Backend::Postgres, "a = ANY(ARRAY[{ids}]) OR min({ids})", "a = ANY(?) OR min(?)"),
             (Backend::Postgres, r"'\' E'\'{ids}' /* it's */ {ids}", r"'\' E'\'{ids}' /* it's */ ?"),
             (Backend::MySql, "'it\\'s' # it's\n id IN ({ids})", "'it\\'s' # it's\n id IN (?)"),
+            (Backend::Postgres, "WHERE a = {id} AND b = '{id}'", "WHERE a = ? AND b = '{id}'"),
+            (sqlite(), "WHERE t.a = {id} LIMIT 1", "WHERE (t.a = ? AND INSTR(t.a, ?) > 0) LIMIT 1"),
+            (sqlite(), "WHERE 1 + a = {id} OR a = {id} + 1", "WHERE 1 + a = ? OR a = ? + 1"),
+            (Backend::MySql, "LIMIT {id}*9, 9 OFFSET {id} / 2", "LIMIT  ? , 9 OFFSET ? / 2"),
         ] {
-            assert_eq!(Query::parse(text, &backend, "id").unwrap().with_marks(1), sql);
+            assert_eq!(parse(text, &backend, &["id"]).unwrap().with_marks(1), sql);
         }
-        assert!(Query::parse("id IN ('{ids}')", &Backend::MySql, "id").is_err());
+    }
+
+    #[test]
+    fn a_count_is_worked_out_as_sql_would() {
+        let query = parse("OFFSET 20 * ({b} - 1) - {a} - 2 * 3 + 1", &Backend::MySql, &["a", "b"]).unwrap();
+        let Some(Hole::Count(expression)) = query.holes().next() else { panic!() };
+        let counts =
+            ["1:3", "1:1", "1:03", "x:3", "1:9223372036854775807"].map(|id| expression.count(&query.parts, id));
+        assert_eq!(counts, [Some(34), None, None, None, None]);
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(2000) })]
 
         #[test]
-        fn splitting_loses_no_text(text in r#"(\{ids\}|['"`\\#é e\n()\[\]]|--|/\*|\*/|IN|ARRAY){0,24}"#) {
+        fn cutting_loses_no_text_and_never_panics(
+            text in r#"(\{ids\}|\{a\}|['"`\\#é e\n()\[\]{.,=*1]|--|/\*|\*/| IN| NOT |ARRAY| LIMIT | AND a=){0,24}"#
+        ) {
             for backend in [Backend::Postgres, Backend::MySql] {
-                prop_assert_eq!(&split(&text, &backend).join(PLACEHOLDER), &text);
-                let _ = Query::parse(&text, &backend, "id");
+                let _ = (parse(&text, &backend, &["a"]), parse(&text, &backend, &["a", "b"]));
             }
+            prop_assert_eq!(parse(&text, &Backend::MySql, &["id"]).unwrap().render(|_| "{ids}".into()), text);
         }
     }
 }

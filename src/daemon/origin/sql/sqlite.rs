@@ -16,9 +16,10 @@ use sqlx::{
 };
 
 use super::{
+    bind,
     decoder::{Decoder, drain},
     pool::keeps_session,
-    query::{Bound, Query},
+    query::Query,
     sink::{Column, Kind, Sink},
 };
 use crate::{
@@ -105,18 +106,10 @@ impl SqliteSession {
             self.plans.insert(query.key.clone(), plan);
         }
         let (declared, columns) = &self.plans[&query.key];
-        let list = query.list(query.id_kind(columns)?, ids);
-        let mut statement = sqlx::query(AssertSqlSafe(query.with_marks(list.len())));
-        for &value in std::iter::repeat_n(&list, query.placeholders()).flatten() {
-            statement = match value {
-                // No integer here is as large as that.
-                Bound::Null | Bound::UInt(_) => statement.bind(None::<i64>),
-                Bound::Int(id) => statement.bind(id),
-                Bound::Text(id) => statement.bind(id),
-                Bound::Bytes(id) => statement.bind(id.as_bytes()),
-                Bound::Uuid(id) => statement.bind(id),
-            };
-        }
+        // No integer here is as large as a u64.
+        let Some(statement) = bind::statement::<Sqlite>(query, columns, ids, |it, _| it.bind(None::<i64>)) else {
+            return sink.start(columns).map(ControlFlow::Continue);
+        };
         drain(declared, statement.fetch(&mut self.connection), columns, sink).await
     }
 

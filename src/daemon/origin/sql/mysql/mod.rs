@@ -14,8 +14,9 @@ use sqlx::{
 
 pub use self::dial::Dialer;
 use super::{
+    bind,
     decoder::{Decoder, drain},
-    query::{Bound, Query},
+    query::Query,
     sink::{Column, Kind, Sink},
 };
 use crate::{
@@ -123,7 +124,7 @@ impl MySqlSession {
         sink: &mut impl Sink,
     ) -> Result<ControlFlow<()>, OriginError> {
         let plan = match self.plans.remove(&query.key) {
-            Some(plan) if query.id_kind(&plan.columns)?.admits_all(ids) => plan,
+            Some(plan) if query.admits_all(&plan.columns, ids) => plan,
             // An id is only called malformed by the type that its column has now.
             Some(_) => {
                 self.connection.clear_cached_statements().await?;
@@ -131,19 +132,10 @@ impl MySqlSession {
             }
             None => self.plan(query).await?,
         };
-        let list = query.list(query.id_kind(&plan.columns)?, ids);
-        let mut statement = sqlx::query(AssertSqlSafe(query.with_marks(list.len())));
-        for &value in std::iter::repeat_n(&list, query.placeholders()).flatten() {
-            statement = match value {
-                Bound::Null => statement.bind(None::<i64>),
-                Bound::Int(id) => statement.bind(id),
-                Bound::UInt(id) => statement.bind(id),
-                Bound::Text(id) => statement.bind(id),
-                Bound::Bytes(id) => statement.bind(id.as_bytes()),
-                Bound::Uuid(id) => statement.bind(id),
-            };
-        }
-        let ended = drain(&plan.dialect, statement.fetch(&mut self.connection), &plan.columns, sink).await;
+        let ended = match bind::statement::<MySql>(query, &plan.columns, ids, |it, large| it.bind(large)) {
+            Some(statement) => drain(&plan.dialect, statement.fetch(&mut self.connection), &plan.columns, sink).await,
+            None => sink.start(&plan.columns).map(ControlFlow::Continue),
+        };
         self.plans.insert(query.key.clone(), plan);
         ended
     }
@@ -185,7 +177,7 @@ impl MySqlSession {
             nestable(query)
         );
         let statement = sqlx::query(AssertSqlSafe(text)).persistent(false);
-        let statement = (0..query.placeholders()).fold(statement, |statement, _| statement.bind(None::<i64>));
+        let statement = (0..query.parameters()).fold(statement, |statement, _| statement.bind(None::<i64>));
         // A CALL cannot be nested.
         let Some(row) = unless_refused(statement.fetch_one(&mut self.connection).await)? else { return Ok(Vec::new()) };
         let marked =

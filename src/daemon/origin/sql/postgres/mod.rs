@@ -1,38 +1,23 @@
-//! PostgreSQL. The ids are bound as one array, of the type that the server expects there.
+//! PostgreSQL.
 
 mod binary;
 mod connect;
+mod plan;
 
 use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
 
-use sqlx::{
-    Arguments as _, AssertSqlSafe, Connection as _, Either, Executor as _, PgConnection, Row as _, SqlSafeStr as _,
-    Statement as _, postgres::PgArguments,
-};
+use sqlx::{AssertSqlSafe, Connection as _, Executor as _, PgConnection};
 
-use self::binary::{Binary, Codec};
 pub use self::connect::Server;
-use super::{
-    decoder::{Decoder as _, drain},
-    pool::keeps_session,
-    query::Query,
-    sink::{Column, Kind, Sink},
-};
-use crate::daemon::origin::{OriginError, cell::parse_uuid};
+use self::{binary::Binary, plan::Plan};
+use super::{decoder::drain, pool::keeps_session, query::Query, sink::Sink};
+use crate::daemon::origin::OriginError;
 
 pub struct PostgresSession {
     connection: PgConnection,
     /// Behind a pooler: what opens each request's transaction, and makes its settings.
     begin: Option<Arc<str>>,
     plans: HashMap<Arc<str>, Plan>,
-}
-
-/// How to run a query.
-struct Plan {
-    sql: Arc<str>,
-    /// The kind of the ids at each placeholder.
-    parameters: Vec<Kind>,
-    columns: Vec<Column>,
 }
 
 impl PostgresSession {
@@ -62,55 +47,23 @@ impl PostgresSession {
         sink: &mut impl Sink,
     ) -> Result<ControlFlow<()>, OriginError> {
         let plan = match self.plans.remove(&query.key) {
-            Some(plan) if plan.parameters.iter().all(|kind| kind.admits_all(ids)) => plan,
+            Some(plan) if plan.admits_all(query, ids) => plan,
             // An id is only called malformed by the type that its column has now.
             Some(_) => {
                 self.connection.clear_cached_statements().await?;
-                self.plan(query).await?
+                Plan::new(&mut self.connection, query).await?
             }
-            None => self.plan(query).await?,
+            None => Plan::new(&mut self.connection, query).await?,
         };
-        let mut arguments = PgArguments::default();
-        for kind in &plan.parameters {
-            let ids = ids.iter().copied().filter(|id| kind.admits(id));
-            let added = match kind {
-                Kind::Integer => arguments.add(ids.filter_map(|id| id.parse().ok()).collect::<Vec<i64>>()),
-                Kind::Uuid => arguments.add(ids.filter_map(|id| parse_uuid(id.as_bytes())).collect::<Vec<_>>()),
-                _ => arguments.add(ids.collect::<Vec<_>>()),
-            };
-            added.map_err(sqlx::Error::Encode)?;
-        }
-        let statement = sqlx::query_with(AssertSqlSafe(plan.sql.clone()), arguments).persistent(self.begin.is_none());
-        let ended = drain(&Binary, statement.fetch(&mut self.connection), &plan.columns, sink).await;
+        let ended = match plan.arguments(query, ids)? {
+            Some(arguments) => {
+                let statement = sqlx::query_with(AssertSqlSafe(plan.sql.clone()), arguments);
+                let rows = statement.persistent(self.begin.is_none()).fetch(&mut self.connection);
+                drain(&Binary, rows, &plan.columns, sink).await
+            }
+            None => sink.start(&plan.columns).map(ControlFlow::Continue),
+        };
         self.plans.insert(query.key.clone(), plan);
         ended
-    }
-
-    /// Asks the server what types it expects and returns.
-    async fn plan(&mut self, query: &Query) -> Result<Plan, OriginError> {
-        let untyped = AssertSqlSafe(query.render(|n| format!("${}", n + 1)));
-        let statement = self.connection.prepare(untyped.into_sql_str()).await?;
-        let expected = statement.parameters().and_then(Either::left).unwrap_or_default();
-        query.check_parameters(expected.len())?;
-        let (mut parameters, mut casts) = (Vec::new(), Vec::new());
-        for array in expected {
-            let Some(element) = binary::element(array) else {
-                return Err(OriginError::rejected("{ids} must be a whole list, as in `id IN ({ids})`"));
-            };
-            let kind = Codec::of(element).kind();
-            casts.push(match (&kind, array.oid()) {
-                // Every integer type's index takes this one, and no id overflows it that fits the column.
-                (Kind::Integer, _) => "int8[]".into(),
-                (Kind::Uuid, _) => "uuid[]".into(),
-                (_, oid) => {
-                    let name = format!("SELECT format_type({}, -1)", oid.map_or(0, |oid| oid.0));
-                    let name: String = self.connection.fetch_one(AssertSqlSafe(name)).await?.try_get(0)?;
-                    format!("text[]::{name}")
-                }
-            });
-            parameters.push(kind);
-        }
-        let sql = query.render(|n| format!("(${}::{})", n + 1, casts[n])).into();
-        Ok(Plan { sql, parameters, columns: Binary.describe(statement.columns()).0 })
     }
 }

@@ -10,6 +10,7 @@ mod production;
 mod promises;
 mod reader;
 mod sale;
+mod shapes;
 mod starter;
 mod store;
 mod support;

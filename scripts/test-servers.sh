@@ -32,7 +32,7 @@ for server in $servers; do
     install
     "$prefix/bin/$program" --version
     case $server in
-    mysql-*) KEEPWARM_TEST_MYSQL=$prefix/bin/$program cargo test --test suite -- origin:: ;;
+    mysql-*) KEEPWARM_TEST_MYSQL=$prefix/bin/$program cargo test --test suite -- origin:: shapes:: ;;
     *) KEEPWARM_TEST_REDIS=$prefix/bin/$program cargo test --test suite -- store:: promises:: production:: ;;
     esac || failed="$failed $server"
 done

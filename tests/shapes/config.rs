@@ -55,6 +55,7 @@ fn a_key_that_looks_like_a_pattern_gets_a_warning_and_a_hash_tag_gets_none() {
     for (fields, warning) in [
         (ONE.replace("{id}", "{id}:{country}"), "hotkeys.yaml:4: groups.g.key has {country}, which is no placeholder"),
         (ONE.replace("{id}", "{country}:{id}"), "add `parts: {id: listed, country: [A, B]}`"),
+        (ONE.replace("p:", "p_") + ", ids: [p_1, p_2]", "\"p_1\" is a whole key; remove the prefix \"p_\""),
         ("key: 'track:*', query: SELECT 1".into(), "for many keys, write \"track:{id}\""),
         (PRICE.replace("(track, country) IN ({ids})", "track = {id}"), "every country gets the same value"),
     ] {

@@ -119,3 +119,15 @@ fn queries_for_each_id_stay_within_the_budget() {
     assert!(requests.len() >= 120 && burst(&requests, 40.0) <= 44.0, "{requests:?}");
     assert_eq!(version(redis.get("item:60")), Some(1));
 }
+
+#[test]
+fn check_names_each_reason_for_which_ids_fail_beside_the_lists_problems() {
+    let shop = Music::on(Database::sqlite());
+    shop.database.execute("UPDATE tracks SET name = CAST(x'ff' AS TEXT) WHERE genre = 7");
+    let group =
+        "key: 'g:{id}', query: 'SELECT genre AS id, name FROM tracks WHERE genre IN ({ids})', lists: [{file: hot}]";
+    let project = shop.project(&[("genre", group)]);
+    project.write("hot", "0\n1\n7\nno id\n");
+    let ran = project.keepwarm(&["check", "--connect"]).expect(1);
+    ["more than one row", "not valid UTF-8", "line 4"].iter().for_each(|problem| assert_says(&ran.stderr, problem));
+}

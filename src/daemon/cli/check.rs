@@ -45,6 +45,7 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
             text::error(problem);
             well = false;
         }
+        warn_of_whole_keys(group, ids);
         if let Some(trial) = trials.next() {
             well &= report(group, ids, trial, &mut needs);
             well &= try_the_bloom_query(group).await;
@@ -57,6 +58,17 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
         text::ok(format_args!("{} is valid", path.display()));
     }
     Ok(well)
+}
+
+/// Where a key is itself a valid id, as `track_7` is, a list of keys has no bad id.
+fn warn_of_whole_keys(group: &Prepared, ids: &IdSet) {
+    let (name, pattern) = (&group.config.name, &group.config.id_pattern);
+    let as_key = |id| pattern.as_whole_key(&pattern.parts().listed_id(id));
+    if let Some((id, problem)) = ids.iter().next().and_then(|id| Some((id, as_key(id)?)))
+        && ids.iter().all(|id| as_key(id).is_some())
+    {
+        text::warning(format_args!("{name}: every id looks like a key: {id:?} {problem}"));
+    }
 }
 
 /// The lock is on a private key, so that no replica is kept waiting.

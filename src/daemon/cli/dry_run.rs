@@ -21,6 +21,7 @@ use crate::{
 const BUDGET_SECONDS: f64 = 1.0;
 /// What Redis needs for a key beside its name and value: its entry, its TTL and its record.
 const KEY_OVERHEAD: usize = 200;
+const MOST_REASONS: usize = 20;
 
 /// What the origin says about some of a group's ids.
 #[derive(Default)]
@@ -28,7 +29,8 @@ pub struct DryRun {
     /// `fresh` counts the ids that have a row, and `missing` those that failed.
     answers: Tally,
     bytes: usize,
-    first_failure: Option<String>,
+    /// Each reason, with the ids that failed for it.
+    failures: Vec<(String, Vec<String>)>,
 }
 
 impl DryRun {
@@ -58,7 +60,7 @@ impl DryRun {
                     }
                     Loaded::NotFound => State::NotFound,
                     Loaded::Failed(reason) => {
-                        dry_run.first_failure.get_or_insert(reason);
+                        dry_run.note_failure(reason, id);
                         State::Missing
                     }
                 };
@@ -71,6 +73,13 @@ impl DryRun {
         dry_run
     }
 
+    fn note_failure(&mut self, reason: String, id: &str) {
+        match self.failures.iter_mut().find(|(known, _)| *known == reason) {
+            Some((_, ids)) => ids.push(id.into()),
+            None => self.failures.push((reason, vec![id.into()])),
+        }
+    }
+
     /// Says which ids have no row and which failed, out of `total`. Returns whether none failed.
     pub fn report(&self, group: &str, total: usize) -> bool {
         let (answers, asked) = (&self.answers, self.answers.total());
@@ -79,10 +88,13 @@ impl DryRun {
         if answers.count(State::NotFound) > 0 {
             text::say(format_args!("{group}: no row{sample}: {}", named(State::NotFound)));
         }
-        if let Some(reason) = &self.first_failure {
-            text::error(format_args!("{group}: {reason}\n  ids that failed{sample}: {}", named(State::Missing)));
+        for (reason, ids) in self.failures.iter().take(MOST_REASONS) {
+            text::error(format_args!(
+                "{group}: {reason}\n  ids that failed{sample}: {}",
+                text::some_of(ids, ids.len())
+            ));
         }
-        self.first_failure.is_none()
+        self.failures.is_empty()
     }
 
     fn mean_size(&self) -> Option<usize> {

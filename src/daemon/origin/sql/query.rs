@@ -144,6 +144,19 @@ mod tests {
         }
     }
 
+    #[tokio::test]
+    async fn sqlite_explains_a_search_by_both_columns_of_a_tuple() {
+        use sqlx::{Connection as _, Executor as _, Row as _};
+        let mut database = sqlx::SqliteConnection::connect("sqlite::memory:").await.unwrap();
+        database.execute("CREATE TABLE t (a TEXT, b INT, c TEXT, PRIMARY KEY (a, b))").await.unwrap();
+        let text = "EXPLAIN QUERY PLAN SELECT * FROM t WHERE (a, b) IN ({ids})";
+        let query = parse(text, &Backend::Sqlite("".into()), &["a", "b"]).unwrap();
+        for count in [1, 2, 512] {
+            let plan = database.fetch_all(sqlx::AssertSqlSafe(query.with_marks(count))).await.unwrap();
+            assert_eq!(plan[0].get::<&str, _>("detail"), "SEARCH t USING INDEX sqlite_autoindex_t_1 (a=? AND b=?)");
+        }
+    }
+
     #[test]
     fn a_count_is_worked_out_as_sql_would() {
         let query = parse("OFFSET 20 * ({b} - 1) - {a} - 2 * 3 + 1", &Backend::MySql, &["a", "b"]).unwrap();

@@ -74,8 +74,7 @@ impl Query {
             Hole::Batch(order) if order.len() == 1 => repeat("?", count),
             Hole::Batch(order) => match repeat(&format!("({})", repeat("?", order.len())), count) {
                 tuples if self.backend == Backend::MySql => tuples,
-                // SQLite searches an index for the rows of a SELECT, but not for a bare list of tuples.
-                tuples => format!("SELECT * FROM (VALUES {tuples})"),
+                tuples => format!("VALUES {tuples}"),
             },
             _ => "?".into(),
         })

@@ -38,6 +38,11 @@ fn postgres_explains_an_index_scan_on_both_columns() {
 fn mysql_reads_only_the_rows_that_were_asked_for() {
     let shop = Music::on(Database::mysql());
     warm_tuples(&shop);
+    shop.warm(
+        "key: 'one:{c}:{t}', parts: {c: [DE], t: listed}, ids: [1, 2x], \
+         query: 'SELECT units FROM stock WHERE country = {c} AND track = {t}'",
+    );
+    assert_eq!(shop.cached("one:*"), [r#"one:DE:1 = {"units":5}"#]);
     let reads =
         |kind| shop.database.rows(&format!("SHOW GLOBAL STATUS LIKE 'Handler_read_{kind}'"))[0][1].parse::<u32>();
     let [lookups, in_order, scanned] = ["key", "next", "rnd_next"].map(|kind| reads(kind).unwrap());

@@ -116,6 +116,8 @@ impl Cutter<'_> {
         let compared = self.compared_column(at).filter(|_| *self.backend != Backend::Postgres);
         if let Some(column) = &compared {
             self.replace(column.start..column.start, "(");
+            // With `=`, MySQL would put the id in the place of the column in the second test.
+            self.replace(at - 1..at, if *self.backend == Backend::MySql { " <=>" } else { "=" });
         }
         self.replace(at..at + 1, "");
         self.add(Hole::Value(placeholder));

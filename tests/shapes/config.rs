@@ -56,6 +56,7 @@ fn a_key_that_looks_like_a_pattern_gets_a_warning_and_a_hash_tag_gets_none() {
         (ONE.replace("{id}", "{id}:{country}"), "hotkeys.yaml:4: groups.g.key has {country}, which is no placeholder"),
         (ONE.replace("{id}", "{country}:{id}"), "add `parts: {id: listed, country: [A, B]}`"),
         (ONE.replace("p:", "p_") + ", ids: [p_1, p_2]", "\"p_1\" is a whole key; remove the prefix \"p_\""),
+        (ONE.replace("({ids})", "({ids}) LIMIT 10"), "query has a LIMIT for the whole batch"),
         ("key: 'track:*', query: SELECT 1".into(), "for many keys, write \"track:{id}\""),
         (PRICE.replace("(track, country) IN ({ids})", "track = {id}"), "every country gets the same value"),
     ] {
@@ -63,6 +64,7 @@ fn a_key_that_looks_like_a_pattern_gets_a_warning_and_a_hash_tag_gets_none() {
         assert_says(&project.keepwarm(&["check"]).expect(0).stderr, warning);
     }
     Project::new(&text("key: 'track:*', query: SELECT 1")).run().wait_for_log("no wildcard");
+    assert_eq!(parse(&text(&ONE.replace('*', "(SELECT a FROM u LIMIT 1)"))).warnings, [""; 0]);
     for key in ["{products}:{id}", "p:{{id}}"] {
         assert_eq!(parse(&text(&ONE.replace("p:{id}", key))).warnings, [""; 0]);
     }

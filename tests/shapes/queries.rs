@@ -48,6 +48,10 @@ fn a_query_for_each_id_gives_pages(shop: Music) {
             r#"genre:7:page:1 = [{"id":4}]"#,
         ]
     );
+    shop.warm(
+        "key: 'top:{n}', parts: {n: [1]}, value: rows, query: 'SELECT name FROM tracks ORDER BY id LIMIT {n} OFFSET {n}'",
+    );
+    assert_eq!(shop.cached("top:*"), [r#"top:1 = [{"name":"Two"}]"#]);
 }
 
 fn one_id_is_exact_and_is_never_run(shop: Music) {

@@ -6,7 +6,7 @@ use super::{
     key::{braced, check_request},
     raw,
     scalar::{Named, Names},
-    sql_text::{Token, tokens},
+    sql_text::{Token, is_limited, tokens},
     value,
 };
 use crate::model::{KeyTemplate, RedisType, TimeFormat};
@@ -71,6 +71,14 @@ fn sql(
     at.forbid(&http_fields(raw), "is for HTTP origins, and this one is a database")?;
     let query = at.require("query", raw.query.take(), "such as SELECT id, name FROM products WHERE id IN ({ids})")?.0;
     check_query(&at.child("query"), &query, key, backend, warnings)?;
+    let tokens = tokens(&query, backend);
+    let is_batched =
+        tokens.iter().any(|token| token.is("{ids}")) && raw.batch_size.as_ref().is_none_or(|size| size.0 > 1);
+    if is_batched && is_limited(&tokens) {
+        let problem = "has a LIMIT for the whole batch, so some ids may get no rows; for a limit for each id, \
+                       compare with {id} or the parts' names in place of {ids}";
+        warnings.push(at.child("query").problem(problem));
+    }
     let time_format = raw.time_format.take().map_or(TimeFormat::default(), |format| format.0);
     if time_format.is_local() && scope.timezone.is_none() {
         return Err(at.child("time_format").problem(NEEDS_ZONE));

@@ -40,6 +40,15 @@ fn in_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }
 
+/// Whether the query as a whole, and not just a subquery, has a `LIMIT`.
+pub fn is_limited(tokens: &[Token<'_>]) -> bool {
+    let mut depth = 0;
+    tokens.iter().any(|token| {
+        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        depth == 0 && (token.is("LIMIT") || token.is("FETCH"))
+    })
+}
+
 /// All of `text` but its spaces and comments.
 pub fn tokens<'a>(text: &'a str, backend: &Backend) -> Vec<Token<'a>> {
     let (bytes, mysql) = (text.as_bytes(), *backend == Backend::MySql);
@@ -58,6 +67,10 @@ pub fn tokens<'a>(text: &'a str, backend: &Backend) -> Vec<Token<'a>> {
             [b'#', ..] if mysql => (past(start, b"\n", false), false),
             [b'/', b'*', ..] => (past(start + 2, b"*/", false), false),
             [b'E' | b'e', b'\'', ..] if *backend == Backend::Postgres => (past(start + 2, b"'", true), true),
+            [b'$', ..] if *backend == Backend::Postgres && bytes.get(past_word(start + 1)) == Some(&b'$') => {
+                let opened = past_word(start + 1) + 1;
+                (past(opened, &bytes[start..opened], false), true)
+            }
             [quote @ (b'\'' | b'"' | b'`'), ..] => (past(start + 1, &[quote], mysql && quote != b'`'), true),
             [b'{', ..] if bytes.get(past_word(start + 1)) == Some(&b'}') => (past_word(start + 1) + 1, true),
             _ => (past_word(start).max(start + 1), !bytes[start].is_ascii_whitespace()),

@@ -133,6 +133,7 @@ mod tests {
             (Backend::Postgres, "a NOT IN ({ids}) OR b IN ({ids})", "a  <> ALL(?) OR b  = ANY(?)"),
             (Backend::Postgres, "a = ANY(ARRAY[{ids}]) OR min({ids})", "a = ANY(?) OR min(?)"),
             (Backend::Postgres, r"'\' E'\'{ids}' /* it's */ {ids}", r"'\' E'\'{ids}' /* it's */ ?"),
+            (Backend::Postgres, "$${id}'$$ $a$ $$ {id} $a$ {id}", "$${id}'$$ $a$ $$ {id} $a$ ?"),
             (Backend::MySql, "'it\\'s' # it's\n id IN ({ids})", "'it\\'s' # it's\n id IN (?)"),
             (Backend::Postgres, "WHERE a = {id} AND b = '{id}'", "WHERE a = ? AND b = '{id}'"),
             (sqlite(), "WHERE t.a = {id} LIMIT 1", "WHERE (t.a = ? AND INSTR(t.a, ?) > 0) LIMIT 1"),
@@ -170,7 +171,7 @@ mod tests {
 
         #[test]
         fn cutting_loses_no_text_and_never_panics(
-            text in r#"(\{ids\}|\{a\}|['"`\\#é e\n()\[\]{.,=*1]|--|/\*|\*/| IN| NOT |ARRAY| LIMIT | AND a=){0,24}"#
+            text in r#"(\{ids\}|\{a\}|['"`\\#é e\n()\[\]{.,=*1$]|--|/\*|\*/| IN| NOT |ARRAY| LIMIT | AND a=){0,24}"#
         ) {
             for backend in [Backend::Postgres, Backend::MySql] {
                 let _ = (parse(&text, &backend, &["a"]), parse(&text, &backend, &["a", "b"]));

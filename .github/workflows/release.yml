@@ -17,16 +17,23 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest runners, so that the binaries ask for the oldest glibc.
-          - {runner: ubuntu-22.04, platform: linux-x86_64}
-          - {runner: ubuntu-22.04-arm, platform: linux-aarch64}
+          # Built in an old Debian, so that the binaries ask for an old glibc.
+          - {runner: ubuntu-24.04, container: "rust:1-bullseye", platform: linux-x86_64}
+          - {runner: ubuntu-24.04-arm, container: "rust:1-bullseye", platform: linux-aarch64}
           - {runner: macos-15, platform: macos-aarch64}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     steps:
       - uses: actions/checkout@v5
-      - run: rustup update stable && cargo +stable build --release --locked --bin keepwarm
+      - run: rustup toolchain install stable --profile minimal --no-self-update && cargo +stable build --release --locked --bin keepwarm
       - name: Check that the tag is the version
         run: test "$(target/release/keepwarm --version)" = "keepwarm ${GITHUB_REF_NAME#v}"
+      - name: Check that glibc 2.31 is enough
+        if: matrix.container
+        run: |
+          newest=$(objdump -T target/release/keepwarm | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)
+          test -n "$newest"
+          printf '%s\n' "$newest" GLIBC_2.31 | sort -C -V
       - run: tar -czf "keepwarm-$GITHUB_REF_NAME-${{ matrix.platform }}.tar.gz" LICENSE -C target/release keepwarm
       - uses: actions/upload-artifact@v4
         with: {name: "${{ matrix.platform }}", path: "*.tar.gz"}

@@ -15,7 +15,7 @@ use super::engine::{Route, Routes, Shared};
 use crate::{
     model::{duration, millis},
     policy::backoff,
-    store::{AFTER_REFUSAL, OnChange, Store, StoreError},
+    store::{AFTER_REFUSAL, Health, OnChange, Store, StoreError},
 };
 
 const PROVE_EVERY: Duration = Duration::from_millis(500);
@@ -23,6 +23,8 @@ const PROVE_EVERY: Duration = Duration::from_millis(500);
 const MOST_PREFIXES: usize = 8;
 /// A link that has lasted this long starts its backoff again.
 const STEADY: Duration = Duration::from_secs(60);
+/// This many failures in a row, while Redis itself works, are taken for a refusal.
+const GIVE_UP_AFTER: u32 = 6;
 
 pub struct Listener {
     pub store: Store,
@@ -48,7 +50,11 @@ impl Listener {
             let start = Instant::now();
             let ended = self.listen(routes).await;
             self.set_listening(routes, false);
-            failures = if start.elapsed() > STEADY { 1 } else { failures + 1 };
+            failures = if start.elapsed() > STEADY || matches!(self.store.health(), Health::Down(_)) {
+                1
+            } else {
+                failures + 1
+            };
             let wait = match ended {
                 Ok(()) => backoff(failures, 5000, 120_000, fastrand::f64()),
                 Err(error) if error.is_refusal() => {
@@ -56,6 +62,13 @@ impl Listener {
                         tracing::info!(%error, "CLIENT TRACKING is refused, so changes are found by sweeps alone");
                     }
                     AFTER_REFUSAL
+                }
+                // Some proxies close the connection rather than say no.
+                Err(error) if failures >= GIVE_UP_AFTER && matches!(self.store.health(), Health::Up(_)) => {
+                    if !std::mem::replace(&mut refused, true) {
+                        tracing::info!(%error, "CLIENT TRACKING keeps failing, so changes are found by sweeps alone");
+                    }
+                    backoff(failures - GIVE_UP_AFTER + 1, 10_000, AFTER_REFUSAL, fastrand::f64())
                 }
                 Err(_) => backoff(failures, 200, 10_000, fastrand::f64()),
             };

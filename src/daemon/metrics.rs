@@ -23,6 +23,8 @@ pub struct Metrics {
     reload_requests: IntCounterVec,
     bloom_rebuilds: IntCounterVec,
     bloom_built_at: GaugeVec,
+    /// Locked while it catches up with the count.
+    dropped_lines: parking_lot::Mutex<IntCounter>,
     pub listening: IntGauge,
 }
 
@@ -50,7 +52,11 @@ impl Metrics {
         let listening =
             IntGauge::new("keepwarm_redis_tracking", "Whether Redis reports changes to keys as they happen.")?;
         registry.register(Box::new(listening.clone()))?;
+        let dropped_lines =
+            IntCounter::new("keepwarm_log_lines_dropped_total", "Log lines lost because standard error was not read.")?;
+        registry.register(Box::new(dropped_lines.clone()))?;
         Ok(Self {
+            dropped_lines: dropped_lines.into(),
             listening,
             reload_requests: counter(
                 "keepwarm_reload_requests_total",
@@ -86,6 +92,8 @@ impl Metrics {
     }
 
     pub fn gather(&self) -> Vec<MetricFamily> {
+        let dropped = self.dropped_lines.lock();
+        dropped.inc_by(super::stderr::dropped_lines().saturating_sub(dropped.get()));
         self.registry.gather()
     }
 

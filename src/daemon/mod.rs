@@ -10,5 +10,7 @@ pub mod lists;
 pub mod metrics;
 pub mod origin;
 mod requests;
+mod stderr;
 pub mod supervisor;
 pub mod web;
+mod yaml;

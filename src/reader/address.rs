@@ -54,6 +54,12 @@ impl Redis {
         self
     }
 
+    /// The name that every node's certificate must have, for a Cluster that announces IP addresses.
+    pub fn server_name(mut self, name: impl Into<String>) -> Self {
+        self.0.tls.server_name = Some(name.into());
+        self
+    }
+
     /// A client certificate and its key, as PEM text.
     pub fn identity(mut self, certificate: impl Into<String>, key: impl Into<String>) -> Self {
         self.0.tls.identity = Some((certificate.into(), Secret::from(key)));

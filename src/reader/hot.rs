@@ -8,8 +8,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::warnings::Warnings;
 use crate::store::Store;
 
-/// One read in this many is counted, as this many.
-const SAMPLE: u32 = 16;
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 /// The ids in one report. A hot id is among the first to be sampled.
 const MOST_IDS: usize = 2000;
@@ -26,14 +24,14 @@ impl HotKeys {
     }
 
     pub fn count(&self, id: &str) {
-        if fastrand::u32(..SAMPLE) != 0 {
+        if fastrand::u32(..Store::READ_SAMPLE) != 0 {
             return;
         }
         let mut reads = self.reads.lock();
         if let Some(count) = reads.get_mut(id) {
-            *count = count.saturating_add(SAMPLE);
+            *count = count.saturating_add(Store::READ_SAMPLE);
         } else if reads.len() < MOST_IDS {
-            reads.insert(id.to_owned(), SAMPLE);
+            reads.insert(id.to_owned(), Store::READ_SAMPLE);
         }
     }
 }

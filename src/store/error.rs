@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use redis::{ErrorKind, RedisError, ServerErrorKind};
+use redis::{ConnectionAddr, ErrorKind, RedisError, ServerErrorKind};
 
 /// The message holds no secret and no cached value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,6 +17,15 @@ pub struct StoreError {
 impl StoreError {
     pub(crate) fn new(message: impl Into<Arc<str>>) -> Self {
         Self { message: message.into(), code: None, redial: false }
+    }
+
+    /// keepwarm itself says no, and will again.
+    pub(super) fn refusal(message: impl Into<Arc<str>>) -> Self {
+        Self { code: Some("ERR".into()), ..Self::new(message) }
+    }
+
+    pub(super) fn cannot_connect(address: &ConnectionAddr, error: RedisError) -> Self {
+        Self::new(format!("cannot connect to {address}: {}", Self::from(error).message))
     }
 
     pub(super) fn unexpected_reply() -> Self {

@@ -9,13 +9,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use redis::{Cmd, FromRedisValue, Pipeline, Value};
+use redis::{Cmd, ConnectionAddr, FromRedisValue, Pipeline, Value};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     StoreError,
-    dial::{Address, Connection, Dialer},
+    dial::{Connection, Dialer},
     scripts,
     slots::{self, Ranges},
 };
@@ -50,7 +50,8 @@ impl Health {
 
 pub(super) struct RedisSession {
     connection: Connection,
-    address: Option<Address>,
+    /// `None` on a Cluster.
+    pub address: Option<ConnectionAddr>,
     generation: u64,
     /// The server has `PEXPIRETIME`, which came with Redis 7.
     pub exact_expiry: bool,
@@ -83,7 +84,14 @@ impl Link {
     }
 
     pub fn is_cluster(&self) -> bool {
-        matches!(self.shared.dialer, Dialer::Cluster(_))
+        self.shared.dialer.is_cluster()
+    }
+
+    /// Replaces the connection, if there is one.
+    pub fn redial(&self) {
+        if let Some(Ok(session)) = &*self.shared.current.borrow() {
+            session.broken.notify_one();
+        }
     }
 
     pub fn now(&self) -> Millis {
@@ -172,7 +180,7 @@ impl LinkState {
 
     async fn keep(self: Arc<Self>) {
         // A Cluster's other shards go on working over the old connection, with the same data.
-        let cluster = matches!(self.dialer, Dialer::Cluster(_));
+        let cluster = self.dialer.is_cluster();
         let mut generation = 0;
         loop {
             let next_attempt = tokio::time::Instant::now() + REDIAL;

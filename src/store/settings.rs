@@ -37,6 +37,15 @@ pub enum Topology {
     },
 }
 
+impl Topology {
+    pub fn urls(&self) -> &[Secret] {
+        match self {
+            Self::Single(url) => std::slice::from_ref(url),
+            Self::Cluster(nodes) | Self::Sentinel { nodes, .. } => nodes,
+        }
+    }
+}
+
 /// Certificates for `rediss://`, as PEM.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tls {
@@ -44,4 +53,6 @@ pub struct Tls {
     pub ca: Option<String>,
     /// A client certificate and its key.
     pub identity: Option<(String, Secret)>,
+    /// The name that every node's certificate must have, in place of the one that is dialled.
+    pub server_name: Option<String>,
 }

@@ -1,10 +1,13 @@
 //! Which of a Cluster's primaries has which slots.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use redis::{Cmd, FromRedisValue, Value};
 
-use super::{StoreError, dial::Address};
+use super::StoreError;
+
+/// A host and a port. An empty host means that of the node that was asked.
+pub(super) type Address = (String, u16);
 
 pub(super) fn ask() -> Cmd {
     redis::cmd("CLUSTER").arg("SLOTS").take()
@@ -16,7 +19,9 @@ pub(super) fn read(reply: Value) -> Result<Vec<(u16, Address)>, StoreError> {
         let mut row = row.into_iter();
         let first = u16::from_redis_value(row.next()?).ok()?;
         let mut node = row.nth(1)?.into_sequence().ok()?.into_iter();
-        Some((first, (String::from_redis_value(node.next()?).ok()?, u16::from_redis_value(node.next()?).ok()?)))
+        let host = Option::<String>::from_redis_value(node.next()?).ok()?;
+        let host = host.filter(|host| !host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified()));
+        Some((first, (host.unwrap_or_default(), u16::from_redis_value(node.next()?).ok()?)))
     };
     let rows = Vec::<Vec<Value>>::from_redis_value(reply)?;
     rows.into_iter().map(range).collect::<Option<_>>().ok_or_else(StoreError::unexpected_reply)

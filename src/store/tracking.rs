@@ -5,13 +5,13 @@
 
 use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
 
-use futures_util::future::try_join_all;
-use redis::{Client, PushInfo, PushKind, Value, aio::MultiplexedConnection};
+use futures_util::future::{select_ok, try_join_all};
+use redis::{ConnectionAddr, ErrorKind, PushInfo, PushKind, Value};
 
 use super::{
     Health, Store, StoreError,
-    dial::{self, Address, Dialer},
-    slots,
+    dial::{self, Connector, Node, Purpose, address_like},
+    slots::{self, Address},
 };
 use crate::model::Millis;
 
@@ -26,33 +26,64 @@ pub struct Tracking {
     store: Store,
     /// Of the connection that values are read on. Another one may lead to another server.
     health: Health,
-    primaries: Vec<Client>,
-    connections: Vec<MultiplexedConnection>,
+    /// On a Cluster, its primaries as it names them.
+    owners: BTreeSet<Address>,
+    connections: Vec<Node>,
 }
 
 impl Store {
     /// Starts to report every change to a key that starts with one of `prefixes`, none of which may start another.
     pub async fn track(&self, prefixes: &[&[u8]], on_change: OnChange) -> Result<Tracking, StoreError> {
         self.connect().await?;
-        let (health, primaries) = (self.health(), self.primaries().await?);
-        let connections = try_join_all(primaries.iter().map(|node| listen(node, prefixes, on_change.clone()))).await?;
-        Ok(Tracking { store: self.clone(), health, primaries, connections })
+        let (health, owners, connector) = (self.health(), self.owners().await?, &self.link.dialer().connector);
+        let mut primaries: Vec<_> = self.primaries_by_slot().await?.into_iter().map(|(_, node)| node).collect();
+        primaries.sort_by_cached_key(ToString::to_string);
+        primaries.dedup();
+        let connections = primaries.iter().map(|node| listen(connector, node, prefixes, on_change.clone()));
+        Ok(Tracking { store: self.clone(), health, owners, connections: try_join_all(connections).await? })
     }
 
-    async fn primaries(&self) -> Result<Vec<Client>, StoreError> {
-        match self.link.dialer() {
-            Dialer::Single(client) => Ok(vec![(**client).clone()]),
-            Dialer::Sentinel(sentinels) => Ok(vec![sentinels.like.at(sentinels.primary().await?)?]),
-            Dialer::Cluster(cluster) => {
-                let ranges = slots::read(self.query(&slots::ask()).await?)?;
-                let owners: BTreeSet<Address> = ranges.into_iter().map(|(_, owner)| owner).collect();
-                owners.into_iter().map(|at| cluster.like.at(at)).collect()
-            }
+    async fn owners(&self) -> Result<BTreeSet<Address>, StoreError> {
+        let ranges = if self.is_cluster() { slots::read(self.query(&slots::ask()).await?)? } else { Vec::new() };
+        Ok(ranges.into_iter().map(|(_, owner)| owner).collect())
+    }
+
+    /// The first slot of each range, in order, with its primary. Outside a Cluster there is one range.
+    pub async fn primaries_by_slot(&self) -> Result<Vec<(u16, ConnectionAddr)>, StoreError> {
+        let dialer = self.link.dialer();
+        if let Some(only) = &self.link.session().await?.address {
+            return Ok(vec![(0, only.clone())]);
         }
+        let addressed = |mut ranges: Vec<(u16, Address)>, asked: &str| {
+            ranges.sort_unstable();
+            let filled = |host: String| if host.is_empty() { asked.to_owned() } else { host };
+            let address = |(host, port)| address_like(&dialer.addresses[0], (filled(host), port));
+            ranges.into_iter().map(|(first, owner)| (first, address(owner))).collect()
+        };
+        let ranges = slots::read(self.query(&slots::ask()).await?)?;
+        if ranges.iter().all(|(_, (host, _))| !host.is_empty()) {
+            return Ok(addressed(ranges, ""));
+        }
+        // The Cluster client does not say which node it asked, so one that is known is asked again.
+        let asks = dialer.addresses.iter().map(|seed| {
+            Box::pin(async move {
+                let (ConnectionAddr::Tcp(asked, _) | ConnectionAddr::TcpTls { host: asked, .. }) = seed else {
+                    return Err(StoreError::unexpected_reply());
+                };
+                let mut node = dialer.connector.connect(seed, Purpose::Data).await?;
+                Ok(addressed(slots::read(slots::ask().query_async(&mut node).await?)?, asked))
+            })
+        });
+        select_ok(asks).await.map(|(primaries, _)| primaries)
     }
 }
 
-async fn listen(node: &Client, prefixes: &[&[u8]], on_change: OnChange) -> Result<MultiplexedConnection, StoreError> {
+async fn listen(
+    connector: &Connector,
+    node: &ConnectionAddr,
+    prefixes: &[&[u8]],
+    on_change: OnChange,
+) -> Result<Node, StoreError> {
     let on_push = move |push: PushInfo| {
         match (push.kind, push.data.first()) {
             (PushKind::Invalidate, Some(Value::Array(keys))) => {
@@ -65,10 +96,14 @@ async fn listen(node: &Client, prefixes: &[&[u8]], on_change: OnChange) -> Resul
         }
         Ok::<(), Infallible>(())
     };
-    let info = node.get_connection_info().clone();
-    let resp3 = info.redis_settings().clone().set_protocol(redis::ProtocolVersion::RESP3);
-    let node = Client::open(info.set_redis_settings(resp3))?;
-    let mut connection = dial::connect(&node, dial::config().set_push_sender(on_push)).await?;
+    let connection = connector.connect_with(node, Purpose::Tracking, dial::config().set_push_sender(on_push)).await;
+    let mut connection = connection.map_err(|error| {
+        // The server's words may quote the password.
+        if error.kind() == ErrorKind::RESP3NotSupported || matches!(error.code(), Some("ERR" | "NOPROTO" | "NOPERM")) {
+            return StoreError::refusal("the server refuses HELLO 3, and reports of changes need RESP3");
+        }
+        StoreError::cannot_connect(node, error)
+    })?;
     let mut track = redis::cmd("CLIENT");
     track.arg(&["TRACKING", "ON", "BCAST"]);
     prefixes.iter().for_each(|&prefix| _ = track.arg("PREFIX").arg(prefix));
@@ -82,9 +117,7 @@ impl Tracking {
     pub async fn prove(&mut self) -> Result<(), StoreError> {
         let ping = redis::cmd("PING");
         try_join_all(self.connections.iter_mut().map(|connection| ping.exec_async(connection))).await?;
-        let address = |node: &Client| node.get_connection_info().addr().to_string();
-        let in_place = self.store.primaries().await?.iter().map(address).eq(self.primaries.iter().map(address));
-        if in_place && self.store.health() == self.health {
+        if self.store.owners().await? == self.owners && self.store.health() == self.health {
             Ok(())
         } else {
             Err(StoreError::new("a primary has changed"))

@@ -83,6 +83,30 @@ fn a_field_that_is_changed_wrongly_is_named_and_no_password_is_quoted() {
 }
 
 #[test]
+fn no_typo_shows_a_secret() {
+    let url = "url: postgres://127.0.0.1:1/shop";
+    for (from, to) in [
+        (url, "{url: 'sqlite:a', password:hunter2}"),
+        (url, "{url: 'sqlite:a', password=hunter2}"),
+        (url, "{url: 'sqlite:a', pass hunter2}"),
+        (url, "{url: 'sqlite:a', password: abc,hunter2}"),
+        (url, "{url: 'sqlite:a', username: app password:hunter2}"),
+        (url, "{url: 'sqlite:a', timeout: 5s password=hunter2}"),
+        (url, "{url: 'https://a', headers: {X-Key:hunter2}}"),
+        (url, "{url: 'https://a', headers: {Authorization:Bearer hunter2}}"),
+        (url, "{url: 'https://a', ca: 'https://a/hunter2/ca.pem'}"),
+        (url, "postgres://u:hunter2@db: {}"),
+        ("/shop\n", "/shop\n      password:hunter2\n"),
+        ("origin: shop", "origin: postgres://u:a)hunter2@db/shop"),
+        ("ttl: 30m", "ttl: 30m\n    lists: [{file: 'https://a/hunter2'}]"),
+        ("groups:", "listen: redis://:hunter2@a\ngroups:"),
+    ] {
+        let error = parse(&GOOD.replace(from, to)).unwrap_err();
+        assert!(error.starts_with("hotkeys.yaml:") && !error.contains("hunter2"), "{to}: {error}");
+    }
+}
+
+#[test]
 fn ids_stay_exact_and_a_group_can_start_from_another() {
     let config = parse(&format!("{GOOD}  copy:\n    <<: *product\n    key: 'copy:{{id}}'\n    ttl: 3s\n")).unwrap();
     let copy = &config.groups[1];

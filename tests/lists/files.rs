@@ -57,6 +57,39 @@ fn a_file_being_written_in_place_adds_ids_at_once_and_loses_none() {
 }
 
 #[test]
+fn a_file_that_is_replaced_again_and_again_still_drops_ids() {
+    let redis = Redis::start();
+    for renamed in [true, false] {
+        let (path, list) = file(&redis, "ids", "0\n");
+        let rig = Rig::follow(&redis, list);
+        let mut version = 0;
+        wait_until("the first id to go", || {
+            version += 1;
+            let written = file(&redis, if renamed { "next" } else { "ids" }, &format!("{version}\n")).0;
+            fs::rename(written, &path).unwrap();
+            wait_until("the new id", || rig.ids().split(' ').any(|id| id == version.to_string()));
+            !rig.ids().starts_with("0 ")
+        });
+        assert!(!renamed || version <= 2, "{}", rig.ids());
+    }
+}
+
+#[test]
+fn a_half_written_last_line_is_not_an_id() {
+    let redis = Redis::start();
+    for (start, rest) in [("1\n2\n100", "001"), ("1,2,100", "001"), ("- 1\r\n- 2\r\n- 100", "001\r\n")] {
+        let (path, list) = file(&redis, "ids", "1\n");
+        let rig = Rig::follow(&redis, list);
+        let (began, mut writer) = (Instant::now(), fs::File::create(&path).unwrap());
+        writer.write_all(start.as_bytes()).unwrap();
+        wait_until("the whole lines", || rig.ids() != "1");
+        assert!(rig.ids() == "1 2" || began.elapsed() > Duration::from_secs(2), "{}", rig.ids());
+        writer.write_all(rest.as_bytes()).unwrap();
+        rig.wait_for_ids("1 2 100001");
+    }
+}
+
+#[test]
 fn a_first_reading_waits_for_a_file_that_has_just_been_emptied() {
     let redis = Redis::start();
     let (path, list) = file(&redis, "ids", "");

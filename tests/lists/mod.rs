@@ -1,5 +1,6 @@
 //! Lists, through the library: documents, sources and windows.
 
+mod bombs;
 mod documents;
 mod files;
 mod nacos;

@@ -42,6 +42,49 @@ fn the_long_poll_brings_a_change_even_after_a_config_that_did_not_parse() {
 }
 
 #[test]
+fn a_user_of_one_namespace_has_the_long_poll_and_a_refused_one_fails_nothing() {
+    let (redis, server) = (Redis::start(), MockNacos::start("1"));
+    server.state().namespace = Some("prod".into());
+    server.state().password = Some("pw".into());
+    server.state().limited = true;
+    let source = || NacosSource { namespace: Some("prod".into()), ..with_login(server.url(), "pw") };
+    let rig = Rig::follow(&redis, pushed(source()));
+    wait_until("the long poll", || server.requests("listener") == 1);
+    server.publish("2");
+    rig.wait_for_ids("2");
+    drop(rig);
+
+    server.state().refuses_long_poll = true;
+    let rig = Rig::follow(&redis, nacos(source()));
+    wait_until("many refusals", || {
+        assert_eq!(rig.report().error, None);
+        server.requests("listener") > 10
+    });
+    assert_eq!(server.requests("login"), 2);
+}
+
+#[test]
+fn an_access_key_signs_every_request() {
+    both_apis(|redis, server| {
+        server.state().secret_key = Some("s3cret".into());
+        for namespace in [None, Some("prod".to_owned())] {
+            server.state().namespace = namespace.clone();
+            let signing = |secret: &str| {
+                let access_key = Some(("id".into(), secret.into()));
+                NacosSource { namespace: namespace.clone(), access_key, ..nacos_source(server.url()) }
+            };
+            assert_says(&Rig::once(redis, nacos(signing("wrong"))).report().error.unwrap(), "refused the AccessKey");
+            let v3 = server.state().v3;
+            let rig = Rig::follow(redis, if v3 { nacos(signing("s3cret")) } else { pushed(signing("s3cret")) });
+            for ids in ["3", "4"] {
+                server.publish(ids);
+                rig.wait_for_ids(ids);
+            }
+        }
+    });
+}
+
+#[test]
 fn the_public_namespace_is_asked_for_by_no_name() {
     both_apis(|redis, server| {
         let within = |namespace: &str| {

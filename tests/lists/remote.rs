@@ -3,7 +3,7 @@
 use keepwarm::daemon::config::{ListConfig, ListSource};
 
 use super::{assert_says, rig::*};
-use crate::support::{MockNacos, NacosFault, Redis, wait_until};
+use crate::support::{Certificates, MockNacos, NacosFault, Process, Project, Redis, free_port, wait_until};
 
 fn http(server: &MockNacos) -> ListConfig {
     list(ListSource::Http(format!("{}/list?token=hunter2", server.url()).into()))
@@ -99,4 +99,29 @@ fn a_redis_list_is_a_set_or_the_top_of_a_sorted_set() {
     redis.call::<()>(&["DEL", "all"]);
     assert_eq!([read(), read()], [(5000, true), (0, true)], "a set may be absent while it is built again");
     assert_eq!(copies(&redis), [""; 0]);
+}
+
+#[test]
+fn a_list_trusts_a_private_ca_when_it_is_given() {
+    let (redis, files, port) = (Redis::start(), Certificates::issue(), free_port());
+    let folder = std::path::Path::new(&files.path("nacos/v3/client/cs")).to_owned();
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(folder.join("config?dataId=hot&groupName=G"), r#"{"code":0,"data":{"content":"1,2"}}"#).unwrap();
+    std::fs::write(files.path("ids"), "1,2").unwrap();
+    let mut command = std::process::Command::new("openssl");
+    command.args("s_server -WWW -cert server.crt -key server.key -accept".split(' ')).arg(format!("127.0.0.1:{port}"));
+    let _server = Process::spawn(command.current_dir(files.path("")), files.path("log").as_ref());
+    wait_until("the server to listen", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+
+    let check = |list: String| {
+        let group = format!("key: 'p:{{id}}', mode: extend, ttl: 1h, max_stale: 1h, lists: [{{{list}}}]");
+        Project::new(&format!("{}\ngroups: {{p: {{{group}}}}}", redis.config())).keepwarm(&["check", "--connect"])
+    };
+    let (url, ca) = (format!("https://127.0.0.1:{port}"), format!("ca: {:?}", files.path("ca.crt")));
+    let nacos = format!("url: '{url}', data_id: hot, group: G");
+    for list in [format!("http: '{url}/ids'"), format!("nacos: {{{nacos}}}")] {
+        assert_says(&check(list.clone()).expect(1).text(), "certificate");
+        assert_says(&check(format!("{list}, {ca}")).expect(0).text(), "2 keys");
+    }
+    check(format!("nacos: {{{nacos}, {ca}}}")).expect(0);
 }

@@ -18,12 +18,21 @@ use crate::support::{Redis, now_ms, wait_until};
 
 pub fn list(source: ListSource) -> ListConfig {
     let every = Duration::from_millis(20);
-    ListConfig { label: "list".into(), source, columns: Vec::new(), sheet: None, every, from: None, until: None }
+    ListConfig {
+        label: "list".into(),
+        source,
+        columns: Vec::new(),
+        sheet: None,
+        ca: None,
+        every,
+        from: None,
+        until: None,
+    }
 }
 
 pub fn nacos_source(url: String) -> NacosSource {
     let (data_id, group) = ("hot".into(), "DEFAULT_GROUP".into());
-    NacosSource { urls: vec![url], data_id, group, namespace: None, username: None, password: None }
+    NacosSource { urls: vec![url], data_id, group, namespace: None, username: None, password: None, access_key: None }
 }
 
 pub fn group(lists: Vec<ListConfig>) -> GroupConfig {

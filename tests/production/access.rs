@@ -61,6 +61,25 @@ fn tls_reaches_the_nodes_that_a_cluster_names() {
 }
 
 #[test]
+fn server_name_is_checked_on_nodes_that_announce_an_ip_address() {
+    let (files, shop, port) = (Certificates::issue_for("DNS:cache.test"), Shop::with_items(1), cluster_port());
+    let options = files.server_options(port, false);
+    let own = ["--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-announce-ip", "127.0.0.1"];
+    let node = Redis::start_with(&options.iter().map(String::as_str).chain(own).collect::<Vec<_>>());
+    redis::cmd("CLUSTER").arg("ADDSLOTS").arg((0..16384).collect::<Vec<u16>>()).exec(&mut node.connect()).unwrap();
+    assert_eq!(node.client().get("item:1"), None);
+    let named = |name| {
+        format!("cluster: ['rediss://127.0.0.1:{port}'], tls: {{ca: {}, server_name: {name}}}", files.path("ca.crt"))
+    };
+
+    assert_says(&warm(&shop, &named("other.test")).expect(1).text(), "certificate");
+    let project = shop.config(&format!("redis: {{{}}}", named("cache.test"))).group("item", [1], "ttl: 1h").project();
+    let service = project.run();
+    service.wait_for_keys("fresh", 1);
+    wait_until("tracking", || service.metric("keepwarm_redis_tracking", &[]) == 1.0);
+}
+
+#[test]
 fn a_wrong_password_is_named_and_an_awkward_one_needs_no_escaping() {
     let (redis, shop) = (Redis::start(), Shop::with_items(1));
     redis.call::<()>(&["ACL", "SETUSER", "warmer", "on", ">p@ss/#?%41", "~*", "+@all", "-@admin", "-@dangerous"]);

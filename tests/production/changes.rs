@@ -88,6 +88,38 @@ fn a_deleted_key_comes_back_where_tracking_is_refused_and_it_is_asked_for_once()
 }
 
 #[test]
+fn a_server_without_resp3_is_logged_and_asked_once() {
+    let (redis, shop) =
+        (Redis::start_with(&["--rename-command", "HELLO", "", "--requirepass", "hunter2"]), Shop::with_items(1));
+    let line = format!("redis: {{url: '{}', password: hunter2}}", redis.url());
+    let project = shop.config(&line).group("item", [1], FIELDS).project();
+    let service = project.run();
+    service.wait_for_log("refuses HELLO 3");
+    service.wait_for_refreshes("written", 2);
+    let mut admin = redis.connect();
+    redis::cmd("AUTH").arg("hunter2").exec(&mut admin).unwrap();
+    let mut connections =
+        || redis::cmd("INFO").query::<redis::InfoDict>(&mut admin).unwrap().get::<u32>("total_connections_received");
+    let before = connections();
+    throughout(std::time::Duration::from_secs(2), || assert_eq!(connections(), before));
+    assert!(!service.log().contains("hunter2"));
+}
+
+#[test]
+fn changes_are_heard_on_a_cluster_whose_nodes_name_no_host() {
+    let (cluster, shop) = (Cluster::start(), Shop::with_items(10));
+    // Redis 6.2 has no such setting, and always names one.
+    for node in &cluster.nodes {
+        let _ = node.try_call::<()>(&["CONFIG", "SET", "cluster-preferred-endpoint-type", "unknown-endpoint"]);
+    }
+    let project = shop.config(&cluster.config()).group("item", 1..=10, FIELDS).project();
+    let service = project.run();
+    service.wait_for_keys("fresh", 10);
+    wait_for_tracking(&service, true);
+    assert!(cluster.nodes.iter().all(|node| node.stat("tracking_clients") == 1.0));
+}
+
+#[test]
 fn a_flood_of_writes_ends_the_listening_until_it_is_over() {
     let (redis, shop) = (Redis::start(), Shop::with_items(100));
     let project = shop.config(&redis.config()).group("item", 1..=100, FIELDS).project();

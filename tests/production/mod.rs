@@ -8,6 +8,7 @@ mod memory;
 mod pause;
 mod recovery;
 mod replicas;
+mod rotation;
 mod sentinel;
 
 use crate::support::*;

@@ -56,3 +56,43 @@ fn a_dead_sentinel_is_passed_over_and_each_tier_has_its_own_password() {
     shop.config(&line).group("item", [1], "confirm_after: 50ms").project().keepwarm(&["warm"]).expect(0);
     assert_eq!(version(client.get("item:1")), Some(1));
 }
+
+/// A sentinel that names `node`, and knows of no other sentinel.
+fn naming(node: &Redis) -> Redis {
+    let lines = format!("sentinel monitor {MASTER_NAME} 127.0.0.1 {} 9\n", node.port);
+    Redis::sentinel(&lines)
+}
+
+fn asking(shop: &Shop, sentinels: &[Redis]) -> Project {
+    let nodes: Vec<_> = sentinels.iter().map(Redis::url).collect();
+    let line = format!("redis: {{sentinel: {{master: {MASTER_NAME}, nodes: {nodes:?}}}}}");
+    shop.config(&line).group("item", 1..=10, "ttl: 2s").project()
+}
+
+#[test]
+fn the_majority_of_sentinels_is_followed_and_a_lone_one_moves_nothing() {
+    let (old, new, shop) = (Redis::start(), Redis::start(), Shop::with_items(10));
+    let mut sentinels = [naming(&old), naming(&new), naming(&new)];
+    let project = asking(&shop, &sentinels);
+    let (_service, keys) = (project.run(), keys_of("item", 10));
+    assert_refreshing(&shop, &mut new.client(), &keys);
+    sentinels[1..].iter_mut().for_each(Redis::stop);
+    for _ in 0..2 {
+        assert_refreshing(&shop, &mut new.client(), &keys);
+    }
+    assert_eq!(old.call::<u32>(&["DBSIZE"]), 0);
+}
+
+#[test]
+fn a_replica_or_one_of_two_primaries_is_not_taken_for_the_primary() {
+    let (old, new, shop) =
+        (Redis::start(), Redis::start_with(&["--repl-diskless-sync-delay", "0"]), Shop::with_items(10));
+    let sentinels = [naming(&old), naming(&new)];
+    assert_says(&asking(&shop, &sentinels).keepwarm(&["check", "--connect"]).expect(1).text(), "sentinels disagree");
+
+    old.call::<()>(&["CONFIG", "SET", "replica-read-only", "no"]);
+    follow(&old, &new);
+    assert_says(&asking(&shop, &sentinels[..1]).keepwarm(&["check", "--connect"]).expect(1).text(), "it is a replica");
+    asking(&shop, &sentinels).keepwarm(&["warm"]).expect(0);
+    assert_eq!(version(new.get("item:1")), Some(1));
+}

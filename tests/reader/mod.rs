@@ -4,6 +4,7 @@ mod bloom;
 mod examples;
 mod local;
 mod outages;
+mod provider;
 mod reads;
 mod requests;
 mod service;

@@ -210,6 +210,7 @@ async fn settings_that_cannot_work_are_refused_by_name_and_without_the_password(
 async fn reads_are_counted_by_id_and_the_counts_decay() {
     let (redis, origin) = (Redis::start(), Origin::with(&[("hot", "a"), ("mild", "b")]));
     redis.call::<()>(&["ZADD", "hot:p", "1000000", "yesterday", "1", "faded"]);
+    redis.call::<()>(&["EXPIRE", "hot:p", "60"]);
     let reader = builder(redis.url()).local_cache(10).report_hot_keys("hot:p").build().await.unwrap();
     for (id, reads) in [("hot", 4000), ("mild", 400), ("made-up", 4000)] {
         origin.get_many(&reader, vec![id; reads]).await;
@@ -217,5 +218,5 @@ async fn reads_are_counted_by_id_and_the_counts_decay() {
     let ranking = || redis.call::<Vec<String>>(&["ZREVRANGE", "hot:p", "0", "-1"]);
     eventually("the report", async || ranking() == ["yesterday", "hot", "mild"]).await;
     assert!(redis.call::<f64>(&["ZSCORE", "hot:p", "yesterday"]) <= 500_000.0);
-    eventually("a TTL", async || redis.call::<i64>(&["TTL", "hot:p"]) > 0).await;
+    eventually("a TTL", async || redis.call::<i64>(&["TTL", "hot:p"]) > 60).await;
 }

@@ -79,7 +79,7 @@ async fn an_unlisted_key_that_turns_hot_is_kept_warm() {
 fn the_service_decays_a_sorted_set_only_when_told_to() {
     let (redis, database) = (Redis::start(), with_items(Database::sqlite(), 10));
     for set in ["counts", "ranking"] {
-        redis.call::<()>(&["ZADD", set, "1000", "1"]);
+        redis.call::<()>(&["ZINCRBY", set, "1024", "1"]);
     }
     redis.call::<()>(&["SADD", "a set", "1"]);
     let lists = "ttl: 1h, lists: [{redis: {key: counts, top: 5, decay: true}}, {redis: {key: ranking, top: 5}}, \
@@ -88,9 +88,39 @@ fn the_service_decays_a_sorted_set_only_when_told_to() {
     let (service, _other) = (project.run(), project.run());
     let score = |set| redis.call::<f64>(&["ZSCORE", set, "1"]);
     wait_until("a halving", || score("counts") < 1000.0 && service.log().contains("cannot decay"));
-    throughout(Duration::from_millis(1100), || assert!(score("counts") >= 250.0 && score("ranking") == 1000.0));
+    throughout(Duration::from_millis(1100), || assert!(score("counts") >= 250.0 && score("ranking") == 1024.0));
     assert_eq!(redis.call::<String>(&["TYPE", "a set"]), "set");
     assert_eq!(["ranking", "a set"].map(|set| redis.call::<i64>(&["TTL", set])), [-1, -1]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sorted_set_with_another_use_is_neither_decayed_nor_counted_in() {
+    let (redis, database) = (Redis::start(), with_items(Database::sqlite(), 10));
+    let sets = ["ranking", "daily", "reported"];
+    for set in sets {
+        redis.call::<()>(&["ZADD", set, "2000", "1", "4000", "2"]);
+    }
+    redis.call::<()>(&["EXPIRE", "daily", "86400"]);
+    let lists =
+        "ttl: 1h, lists: [{redis: {key: ranking, top: 5, decay: true}}, {redis: {key: daily, top: 5, decay: true}}]";
+    let project = Project::new(&config(&redis.config(), &database.url(), lists));
+    let service = project.run();
+    let reader = Reader::<u32>::builder(redis.url(), "r:{id}", HOUR).report_hot_keys("reported").build().await.unwrap();
+    reader.get_many(vec![7; 500], |ids| async { Ok::<_, String>(ids.into_iter().map(|id| (id, id))) }).await;
+    let all_whole = || {
+        for set in sets {
+            assert_eq!(redis.call::<Vec<u32>>(&["ZRANGE", set, "0", "-1", "WITHSCORES"]), [1, 2000, 2, 4000], "{set}");
+        }
+    };
+    wait_until("both to be refused", || {
+        all_whole();
+        service.log().matches("is left alone").count() == 2
+    });
+    // The day nears its end.
+    redis.call::<()>(&["EXPIRE", "daily", "300"]);
+    redis.call::<()>(&["DEL", "keepwarm:decay:daily"]);
+    throughout(Duration::from_millis(2200), all_whole);
+    assert_eq!(["ranking", "reported"].map(|set| redis.call::<i64>(&["TTL", set])), [-1, -1]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

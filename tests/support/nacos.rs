@@ -17,6 +17,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
+use base64::prelude::*;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -107,6 +108,11 @@ pub struct NacosState {
     pub v3: bool,
     /// The password of any user. With none there is no login.
     pub password: Option<String>,
+    /// The user may read only the config's namespace, which the server takes from the request's parameters.
+    pub limited: bool,
+    pub refuses_long_poll: bool,
+    /// The secret of the AccessKey `id`, with which each request must be signed.
+    pub secret_key: Option<String>,
     /// The one token that is accepted.
     pub token: Option<String>,
     /// What the next reads get instead of the config. The last stays if `stuck`.
@@ -190,6 +196,23 @@ impl NacosState {
         let token = headers.get("authorization").and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
         if uri.path().contains("/v3/") != self.v3 {
             return Some(StatusCode::NOT_FOUND);
+        }
+        let query: Fields =
+            url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        let (namespace, group) =
+            (query.get("tenant").or(query.get("namespaceId")), query.get("group").or(query.get("groupName")));
+        let header = |name| headers.get(name).map_or("", |value| value.to_str().unwrap());
+        let is_signed = |secret: &String| {
+            let resource: String = namespace.into_iter().chain(group).map(|part| format!("{part}+")).collect();
+            let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, secret.as_bytes());
+            let signature = ring::hmac::sign(&key, (resource + header("timestamp")).as_bytes());
+            header("spas-accesskey") == "id" && header("spas-signature") == BASE64_STANDARD.encode(signature)
+        };
+        if (self.limited && namespace != self.namespace.as_ref())
+            || (self.refuses_long_poll && uri.path().ends_with("listener"))
+            || !self.secret_key.as_ref().is_none_or(is_signed)
+        {
+            return Some(StatusCode::FORBIDDEN);
         }
         (self.password.is_some() && (token.is_none() || token != self.token.as_deref()))
             .then_some(StatusCode::FORBIDDEN)

@@ -64,7 +64,11 @@ impl Process {
     /// Starts `command`, with its output appended to `log`.
     pub fn spawn(command: &mut Command, log: &Path) -> Self {
         let log = std::fs::File::options().create(true).append(true).open(log).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn();
+        Self::of(command.stdout(log.try_clone().unwrap()).stderr(log))
+    }
+
+    pub fn of(command: &mut Command) -> Self {
+        let child = command.stdin(Stdio::null()).spawn();
         Self(child.unwrap_or_else(|e| panic!("cannot start {:?}: {e}; `make test` installs it", command.get_program())))
     }
 

@@ -13,6 +13,11 @@ pub struct Certificates {
 
 impl Certificates {
     pub fn issue() -> Self {
+        Self::issue_for("IP:127.0.0.1")
+    }
+
+    /// For another name, such as `DNS:cache.test`.
+    pub fn issue_for(name: &str) -> Self {
         let dir = TempDir::new().unwrap();
         let openssl = |args: String| {
             let output = Command::new("openssl").args(args.split(' ')).current_dir(&dir).output();
@@ -21,8 +26,8 @@ impl Certificates {
         };
         let extensions = "[req]\ndistinguished_name=name\n[name]\n\
                           [ca]\nbasicConstraints=critical,CA:TRUE\nkeyUsage=keyCertSign\n\
-                          [leaf]\nbasicConstraints=CA:FALSE\nsubjectAltName=IP:127.0.0.1\n";
-        std::fs::write(dir.path().join("ext"), extensions).unwrap();
+                          [leaf]\nbasicConstraints=CA:FALSE\nsubjectAltName=";
+        std::fs::write(dir.path().join("ext"), format!("{extensions}{name}\n")).unwrap();
         for name in ["ca", "server", "client"] {
             openssl(format!("ecparam -genkey -name prime256v1 -noout -out {name}.key"));
             openssl(format!("req -new -config ext -subj /CN={name} -key {name}.key -out {name}.csr"));

@@ -1,6 +1,7 @@
 //! The endpoints and the status page of the real binary.
 
 mod browser;
+mod limits;
 mod page;
 mod pictures;
 mod secrets;

@@ -36,14 +36,14 @@ fn no_password_token_or_cached_value_is_shown_or_logged_in_health_or_in_failure(
         "redis: {{url: '{}'}}
 origins:
   db: {{url: '{}'}}
-  api: {{url: '{}?key=canary-query', headers: {{X-Api-Key: canary-header}}, timeout: 1s, max_body: 1KB}}
+  api: {{url: '{}/canary-path?key=canary-query', headers: {{X-Api-Key: canary-header}}, timeout: 1s, max_body: 1KB}}
 groups:
   row: {{key: 'row:{{id}}', {}}}
   foreign: {{key: 'foreign:{{id}}', {}}}
   cast: {{key: 'cast:{{id}}', {}}}
   item:
     {{key: 'item:{{id}}', format: envelope, ttl: 2s, origin: api, path: '/items/{{id}}', select: /data, expect: {{/code: 0}},
-    lists: [{{http: '{}/hot?token=canary-list', every: 200ms}}, {{nacos: {{url: '{}', data_id: hot, username: nacos, password: canary-nacos}}}}]}}",
+    lists: [{{http: '{}/canary-path/hot?token=canary-list', every: 200ms}}, {{nacos: {{url: '{}', data_id: hot, username: nacos, password: canary-nacos}}}}]}}",
         with_login(redis.url(), "app:canary-redis"),
         with_login(database.url(), "postgres:canary-db"),
         with_login(api.url(), "app:canary-basic"),
@@ -99,7 +99,9 @@ groups:
         ("redis: {url: '", "redis: 'canary-typo'\nx: {url: '", "invalid type"),
         ("postgres://", "postgress://", "origins.db.url"),
         ("canary-header", "\"canary\\nheader\"", "not a valid header"),
-        ("canary-redis", "canary-changed", "needs a restart"),
+        ("redis://app:canary-redis", "rediss://app:canary-changed", "needs a restart"),
+        ("password: canary-nacos", "password:canary-nacos", "unknown field `password...`"),
+        ("X-Api-Key: canary", "X-Api-Key:canary", "write `Name: value`"),
     ] {
         project.configure(&config.replace(from, to));
         wait_for_words(words);

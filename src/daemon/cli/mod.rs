@@ -15,12 +15,12 @@ mod status;
 mod text;
 mod warm;
 
-use std::process::ExitCode;
+use std::{io::Write as _, process::ExitCode};
 
 use clap::Parser as _;
 
 use self::args::{Cli, Command};
-use super::config::ConfigError;
+use super::{config::ConfigError, stderr::Stderr};
 
 /// Whether a command that ran to its end found all well.
 type AllWell = anyhow::Result<bool>;
@@ -53,11 +53,13 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         verdict
     });
-    match verdict {
+    let code = match verdict {
         Ok(well) => ExitCode::from(u8::from(!well)),
         Err(error) => {
             text::error(format_args!("{error:#}"));
             ExitCode::from(if error.is::<ConfigError>() || error.is::<Usage>() { 2 } else { 1 })
         }
-    }
+    };
+    let _ = Stderr.flush();
+    code
 }

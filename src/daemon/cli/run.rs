@@ -9,9 +9,13 @@ use super::{
     AllWell,
     args::{LogFormat, RunArgs},
 };
-use crate::daemon::supervisor::Supervisor;
+use crate::daemon::{
+    stderr::{self, Stderr},
+    supervisor::Supervisor,
+};
 
 pub async fn run(path: &Path, args: RunArgs) -> AllWell {
+    stderr::start()?;
     start_log(args.log_format);
     let shutdown = interrupted()?;
     // Until the supervisor listens for it, a SIGHUP would end the process.
@@ -37,7 +41,7 @@ fn start_log(format: LogFormat) {
     let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
     // The libraries' own lines can quote URLs, rows and replies.
     let own = filter_fn(|event| event.target().starts_with("keepwarm"));
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false);
     let lines = match format {
         LogFormat::Text => lines.with_ansi(console::colors_enabled_stderr()).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),

@@ -5,7 +5,7 @@ use std::{fmt::Display, io::Write as _};
 use console::{Alignment, measure_text_width, pad_str, style};
 
 use crate::{
-    daemon::engine::Tally,
+    daemon::{engine::Tally, stderr::Stderr},
     model::{Millis, State},
 };
 
@@ -15,7 +15,7 @@ pub fn say(line: impl Display) {
 }
 
 pub fn error(message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{} {message}", style("error:").for_stderr().red().bold());
+    let _ = Stderr.write_all(format!("{} {message}\n", style("error:").for_stderr().red().bold()).as_bytes());
 }
 
 pub fn warning(message: impl Display) {

@@ -4,6 +4,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use percent_encoding::percent_decode_str;
 use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Backend, Field, OriginConfig, Problem, Scope, raw,
@@ -30,19 +31,22 @@ pub(super) fn within<T: PartialOrd + std::fmt::Debug>(
     Err(at.problem(format!("({value:?}) must be from {:?} to {:?}", range.start(), range.end())))
 }
 
-/// `url` without its login, parameters and fragment.
-pub(super) fn address(url: &Url) -> String {
+/// The scheme, host and port of `url`. Any other part may hold a token.
+pub(super) fn site(url: &Url) -> String {
     let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path().trim_end_matches('/'))
+    format!("{}://{}{port}", url.scheme(), url.host_str().unwrap_or_default())
 }
 
-fn pem(at: &Field, path: Option<Text>, scope: &Scope<'_>) -> Result<Option<String>, Problem> {
+pub(super) fn pem(at: &Field, path: Option<Text>, scope: &Scope<'_>) -> Result<Option<String>, Problem> {
     let Some(path) = given::<String>(path) else { return Ok(None) };
     if path.contains("-----BEGIN") {
         return Err(at.problem("must be the path of a PEM file, not its content"));
     }
     match std::fs::read_to_string(scope.path(&path)) {
-        Ok(text) if text.contains("-----BEGIN") => Ok(Some(text)),
+        Ok(text) if text.contains("-----BEGIN") => {
+            scope.pem_files.borrow_mut().0.insert(scope.path(&path), text.as_str().into());
+            Ok(Some(text))
+        }
         Ok(_) => Err(at.problem(format!("({path}) is not a PEM file"))),
         Err(error) => Err(at.problem(format!("({path}) cannot be read: {error}"))),
     }
@@ -70,12 +74,8 @@ pub(super) fn redis(at: &Field, raw: raw::Redis, scope: &Scope<'_>) -> Result<Re
         (None, None) => None,
         _ => return Err(tls_at.problem("needs both cert and key, or neither")),
     };
-    let tls = Tls { ca: pem(&tls_at.child("ca"), files.ca, scope)?, identity };
-    let nodes = match &topology {
-        Topology::Single(url) => std::slice::from_ref(url),
-        Topology::Cluster(nodes) | Topology::Sentinel { nodes, .. } => nodes,
-    };
-    if tls != Tls::default() && !nodes.iter().all(|url| url.expose().starts_with("rediss://")) {
+    let tls = Tls { ca: pem(&tls_at.child("ca"), files.ca, scope)?, identity, server_name: given(files.server_name) };
+    if tls != Tls::default() && !topology.urls().iter().all(|url| url.expose().starts_with("rediss://")) {
         return Err(tls_at.problem("needs URLs that start with rediss://"));
     }
     let settings = RedisSettings { topology, username: given(raw.username), password: given(raw.password), tls };
@@ -98,10 +98,11 @@ pub(super) fn origin(at: &Field, name: &str, raw: raw::Origin, scope: &Scope<'_>
         if reqwest::header::HeaderName::try_from(&name).is_err()
             || reqwest::header::HeaderValue::try_from(&value).is_err()
         {
-            return Err(at
-                .child("headers")
-                .child(&name)
-                .problem("is not a valid header; look for a space in its name or a line break in its value"));
+            // With no space after its colon, the name runs on into the value.
+            let name = name.split([':', '=', ' ']).next().unwrap_or_default();
+            return Err(at.child("headers").child(name).problem(
+                "is not a valid header; write `Name: value`, with no space in the name or line break in the value",
+            ));
         }
         headers.push((name, value.into()));
     }
@@ -138,5 +139,9 @@ fn backend(url: &str, scope: &Scope<'_>) -> Option<(Backend, String)> {
         "http" | "https" => Backend::Http,
         _ => return None,
     };
-    Some((backend, address(&url)))
+    let path = match url.path().trim_end_matches('/') {
+        path if backend == Backend::Http && !path.is_empty() => format!("/{:016x}", xxh3_64(path.as_bytes())),
+        database => database.to_owned(),
+    };
+    Some((backend, site(&url) + &path))
 }

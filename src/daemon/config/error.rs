@@ -1,9 +1,10 @@
 //! Errors that name the file, the line and the field.
 
-use std::{fmt, path::Path, sync::LazyLock};
+use std::{fmt, path::Path};
 
-use regex::Regex;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::redact::{redacted, without_split_value};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -12,16 +13,13 @@ pub struct ConfigError(pub String);
 impl ConfigError {
     pub(super) fn new(path: &Path, line: Option<usize>, message: String) -> Self {
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        Self(format!("{}{line}: {message}", path.display()))
+        Self(format!("{}{line}: {}", path.display(), redacted(message)))
     }
 
     pub(super) fn from_yaml(path: &Path, text: &str, error: &serde_yaml::Error) -> Self {
-        // A value in the wrong place is quoted, and it may be a password.
-        static NOISE: LazyLock<Result<Regex, regex::Error>> =
-            LazyLock::new(|| Regex::new(r#"(invalid type: [a-z ]+) ["`].*["`](, expected)| at line \d+ column \d+$"#));
-        let message = error.to_string();
-        let mut message =
-            NOISE.as_ref().map_or(message.clone(), |noise| noise.replace_all(&message, "$1$2").into_owned());
+        let line = error.location().map(|location| location.line());
+        let written = line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
+        let mut message = redacted(without_split_value(error.to_string(), written));
         if message.contains("unknown field `<<`") {
             message = "a merge key (<<) works only directly inside a group; write the fields out here".into();
         } else if message.contains("cannot start any token") || message.contains("tab character") {
@@ -35,7 +33,7 @@ impl ConfigError {
         if let Some(line) = text.lines().position(has_look_alike) {
             message += &format!("; line {} has a no-break or full-width space or colon, so type it again", line + 1);
         }
-        Self::new(path, error.location().map(|location| location.line()), message)
+        Self::new(path, line, message)
     }
 }
 

@@ -6,11 +6,13 @@ use url::Url;
 
 use super::{
     Backend, Field, ListConfig, ListSource, NacosSource, Problem, Scope,
-    connections::{address, given, within},
+    connections::{given, pem, site, within},
     parse_instant, raw,
     scalar::{Names, Text},
 };
 use crate::model::{Parts, duration};
+
+const MOST_LISTS: usize = 1000;
 
 pub(super) fn resolve_all(
     at: &Field,
@@ -18,6 +20,9 @@ pub(super) fn resolve_all(
     parts: &Parts,
     scope: &Scope<'_>,
 ) -> Result<Vec<ListConfig>, Problem> {
+    if raw.len() > MOST_LISTS {
+        return Err(at.problem(format!("has more than {MOST_LISTS} entries; join some of them")));
+    }
     let mut lists: Vec<ListConfig> = Vec::new();
     for (index, raw) in raw.into_iter().enumerate() {
         let mut list = resolve(&at.item(index), raw, parts, scope)?;
@@ -29,15 +34,24 @@ pub(super) fn resolve_all(
     Ok(lists)
 }
 
-fn resolve(at: &Field, raw: raw::List, parts: &Parts, scope: &Scope<'_>) -> Result<ListConfig, Problem> {
+fn resolve(at: &Field, mut raw: raw::List, parts: &Parts, scope: &Scope<'_>) -> Result<ListConfig, Problem> {
+    at.forbid(&[("ca", raw.ca.is_some() && raw.http.is_none() && raw.nacos.is_none())], "is for http and nacos lists")?;
+    let ca = match raw.nacos.as_mut().and_then(|nacos| nacos.ca.take()) {
+        Some(_) if raw.ca.is_some() => return Err(at.child("ca").problem("is also under nacos; keep one")),
+        Some(path) => pem(&at.child("nacos").child("ca"), Some(path), scope)?,
+        None => pem(&at.child("ca"), raw.ca, scope)?,
+    };
     let (label, source, every) = match (raw.file, raw.nacos, raw.http, raw.sql, raw.redis) {
+        (Some(file), ..) if file.0.contains("://") => {
+            return Err(at.child("file").problem("is a URL; write http in place of file"));
+        }
         (Some(file), None, None, None, None) => (file.0.clone(), ListSource::File(scope.path(&file.0)), 200),
         (None, Some(raw), None, None, None) => {
             let nacos = nacos(&at.child("nacos"), raw)?;
             (format!("nacos:{}", nacos.data_id), ListSource::Nacos(nacos), 500)
         }
         (None, None, Some(url), None, None) => {
-            (address(&http_url(&at.child("http"), &url.0)?), ListSource::Http(url.0.into()), 5000)
+            (site(&http_url(&at.child("http"), &url.0)?), ListSource::Http(url.0.into()), 5000)
         }
         (None, None, None, Some(sql), None) => {
             let at = at.child("sql").child("origin");
@@ -78,6 +92,7 @@ fn resolve(at: &Field, raw: raw::List, parts: &Parts, scope: &Scope<'_>) -> Resu
         label: given(raw.name).unwrap_or(label),
         source,
         columns,
+        ca: ca.map(String::into_bytes),
         sheet: given(raw.sheet),
         every: within(&at.child("every"), every, Duration::from_millis(50)..=Duration::from_secs(86_400))?,
         from,
@@ -102,6 +117,19 @@ fn nacos(at: &Field, raw: raw::Nacos) -> Result<NacosSource, Problem> {
     if username.is_some() != password.is_some() {
         return Err(at.problem("needs both username and password, or neither"));
     }
+    let access_key = match (given(raw.access_key), given(raw.secret_key)) {
+        (Some(id), Some(secret)) => Some((id, secret)),
+        (None, None) => None,
+        _ => return Err(at.problem("needs both access_key and secret_key, or neither")),
+    };
     let group = given(raw.group).unwrap_or_else(|| "DEFAULT_GROUP".into());
-    Ok(NacosSource { urls, data_id: raw.data_id.0, group, namespace: given(raw.namespace), username, password })
+    Ok(NacosSource {
+        urls,
+        data_id: raw.data_id.0,
+        group,
+        namespace: given(raw.namespace),
+        username,
+        password,
+        access_key,
+    })
 }

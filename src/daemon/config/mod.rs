@@ -9,6 +9,7 @@ mod key;
 mod list;
 mod null_value;
 pub mod raw;
+mod redact;
 mod scalar;
 mod schedule;
 mod settings;
@@ -18,6 +19,7 @@ pub mod sql_text;
 mod value;
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     io::Read as _,
     net::SocketAddr,
@@ -36,7 +38,11 @@ pub use self::{
     settings::*,
     shard::Shard,
 };
-use crate::store::RedisSettings;
+use crate::{
+    daemon::yaml::{self, Reading},
+    model::Secret,
+    store::RedisSettings,
+};
 
 /// The largest config file, in bytes.
 const LARGEST: u64 = 16 << 20;
@@ -53,6 +59,17 @@ pub struct Config {
     pub groups: Vec<Arc<GroupConfig>>,
     /// What is allowed but probably a mistake, each with its file and line.
     pub warnings: Vec<String>,
+    pub pem_files: PemFiles,
+}
+
+/// The certificates and keys that a config names, as they were read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PemFiles(BTreeMap<PathBuf, Secret>);
+
+impl PemFiles {
+    pub fn have_changed(&self) -> bool {
+        self.0.iter().any(|(path, known)| std::fs::read_to_string(path).is_ok_and(|text| text != known.expose()))
+    }
 }
 
 /// What the parts of a file are resolved against.
@@ -60,6 +77,7 @@ struct Scope<'a> {
     folder: &'a Path,
     timezone: Option<Tz>,
     is_cluster: bool,
+    pem_files: RefCell<PemFiles>,
     origins: BTreeMap<String, Arc<OriginConfig>>,
 }
 
@@ -102,6 +120,13 @@ impl Config {
 
     /// Checks `text`, which was read from `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
+        yaml::measure(text, Reading::Whole).map_err(|(line, excess)| {
+            ConfigError::new(
+                path,
+                Some(line),
+                format!("{excess}; write it more plainly, and keep long lists of ids in files"),
+            )
+        })?;
         let unreadable = |error| ConfigError::from_yaml(path, text, &error);
         let mut file: raw::File = serde_yaml::from_str(text).map_err(unreadable)?;
         null_value::restore_spelling(&mut file, text).map_err(unreadable)?;
@@ -114,7 +139,7 @@ impl Config {
     fn resolve(file: raw::File, folder: &Path, warnings: &mut Vec<Problem>) -> Result<Self, Problem> {
         let root = Field::default();
         let (timezone, is_cluster) = (file.timezone.map(|zone| zone.0), file.redis.cluster.is_some());
-        let mut scope = Scope { folder, timezone, is_cluster, origins: BTreeMap::new() };
+        let mut scope = Scope { folder, timezone, is_cluster, pem_files: RefCell::default(), origins: BTreeMap::new() };
         let redis = connections::redis(&root.child("redis"), file.redis, &scope)?;
         for (name, origin) in file.origins.0 {
             let origin = connections::origin(&root.child("origins").named(&name)?, &name, origin, &scope)?;
@@ -139,6 +164,14 @@ impl Config {
                 .problem("is empty; add a group, with a key, a format, an origin and a ttl"));
         }
         let listen = file.listen.map_or(SocketAddr::from(([127, 0, 0, 1], 9464)), |listen| listen.0);
-        Ok(Self { redis, listen, timezone: scope.timezone, origins: scope.origins, groups, warnings: Vec::new() })
+        Ok(Self {
+            redis,
+            listen,
+            timezone: scope.timezone,
+            origins: scope.origins,
+            groups,
+            warnings: Vec::new(),
+            pem_files: scope.pem_files.take(),
+        })
     }
 }

@@ -53,9 +53,9 @@ pub struct Sentinel {
     pub password: Option<Text>,
 }
 
-/// PEM files for rediss://.
+/// Certificates for rediss://, as PEM files.
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a map with ca, cert or key")]
+#[serde(deny_unknown_fields, expecting = "a map with ca, cert, key or server_name")]
 pub struct Tls {
     /// The authorities to trust, in place of the system's.
     pub ca: Option<Text>,
@@ -63,6 +63,8 @@ pub struct Tls {
     pub cert: Option<Text>,
     /// The client certificate's key.
     pub key: Option<Text>,
+    /// The name that every node's certificate must have, for a Cluster that announces IP addresses.
+    pub server_name: Option<Text>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -80,7 +82,7 @@ pub struct Origin {
     pub max_requests_per_second: Option<Scalar<f64>>,
     /// HTTP: sent with every request.
     pub headers: Option<Named<Text>>,
-    /// A PEM file with more authorities to trust.
+    /// A PEM file of authorities: for a database the only ones to trust, and for HTTP more than the system's.
     pub ca: Option<Text>,
     /// HTTP: the largest reply. Default: 16MB.
     pub max_body: Option<Scalar<Size>>,
@@ -244,6 +246,8 @@ pub struct List {
     pub http: Option<Text>,
     pub sql: Option<SqlList>,
     pub redis: Option<RedisList>,
+    /// http and nacos: a PEM file with more authorities to trust.
+    pub ca: Option<Text>,
     /// The column of a table or a query that holds the ids, or one for each listed part.
     pub column: Option<Names>,
     /// The sheet of an xlsx workbook.
@@ -268,6 +272,12 @@ pub struct Nacos {
     pub namespace: Option<Text>,
     pub username: Option<Text>,
     pub password: Option<Text>,
+    /// Alibaba Cloud MSE: the AccessKey's id.
+    pub access_key: Option<Text>,
+    /// Alibaba Cloud MSE: the AccessKey's secret.
+    pub secret_key: Option<Text>,
+    /// A PEM file with more authorities to trust.
+    pub ca: Option<Text>,
 }
 
 #[derive(Deserialize, JsonSchema)]

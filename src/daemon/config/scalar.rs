@@ -38,6 +38,10 @@ impl<'de, T: FromText> Deserialize<'de> for Scalar<T> {
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Scalar<T>, E> {
+                // With no space after its colon, a field becomes part of the text before it.
+                if text.split_whitespace().skip(1).any(is_secret_field) {
+                    return Err(E::custom("runs on into a password; put a space after the colon of that field"));
+                }
                 let filled = expand(text, |name| std::env::var(name).ok()).map_err(E::custom)?;
                 T::from_text(&filled).map(Scalar).ok_or_else(|| E::custom(format!("{text:?} is not {}", T::EXPECTED)))
             }
@@ -58,6 +62,11 @@ impl<T: FromText> JsonSchema for Scalar<T> {
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         T::schema(generator)
     }
+}
+
+fn is_secret_field(word: &str) -> bool {
+    // Two colons are a cast in SQL.
+    word.split_once(':').is_some_and(|(name, rest)| matches!(name, "password" | "secret_key") && !rest.starts_with(':'))
 }
 
 /// Fills in `${NAME}` and `${NAME:-default}`. `$${` is a literal `${`.

@@ -11,7 +11,7 @@ use crate::model::{GroupSpec, IdSet, Millis, Parts, RedisType, Secret, TimeForma
 pub struct OriginConfig {
     pub name: String,
     pub backend: Backend,
-    /// The URL without credentials or parameters. Safe to show, and the key of the budget.
+    /// The URL without credentials or parameters, and with an HTTP path hashed. Safe to show, and the key of the budget.
     pub address: String,
     /// The URL as written.
     pub url: Secret,
@@ -22,7 +22,7 @@ pub struct OriginConfig {
     pub max_requests_per_second: f64,
     pub timezone: Option<Tz>,
     pub headers: Vec<(String, Secret)>,
-    /// More certificate authorities to trust, as PEM.
+    /// Certificate authorities, as PEM: a database's only ones, or more for HTTP.
     pub ca: Option<Vec<u8>>,
     /// The largest HTTP reply, in bytes.
     pub max_body: usize,
@@ -136,6 +136,8 @@ pub struct ListConfig {
     /// None, one with whole ids, or one for each listed part.
     pub columns: Vec<String>,
     pub sheet: Option<String>,
+    /// More certificate authorities to trust, as PEM.
+    pub ca: Option<Vec<u8>>,
     /// How often the source is read.
     pub every: Duration,
     pub from: Option<Millis>,
@@ -160,4 +162,6 @@ pub struct NacosSource {
     pub namespace: Option<String>,
     pub username: Option<String>,
     pub password: Option<Secret>,
+    /// Its id and its secret.
+    pub access_key: Option<(Secret, Secret)>,
 }

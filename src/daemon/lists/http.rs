@@ -24,8 +24,8 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(url: &Secret) -> Result<Self, String> {
-        Ok(Self { client: shared_client()?, url: url.clone(), etag: Mutex::new(None) })
+    pub fn new(url: &Secret, ca: Option<&[u8]>) -> Result<Self, String> {
+        Ok(Self { client: client(ca)?, url: url.clone(), etag: Mutex::new(None) })
     }
 
     /// `None` if the server says that the document has not changed.
@@ -49,13 +49,15 @@ impl Http {
     }
 }
 
-/// One for all lists, since making a client reads every certificate that the system trusts.
-pub fn shared_client() -> Result<Client, String> {
-    static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
-        let builder = client::builder(DOWNLOAD_TIMEOUT, None)?;
-        client::build(builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT))
-    });
-    CLIENT.clone()
+/// Lists with no `ca` share one, since making a client reads every certificate that the system trusts.
+pub fn client(ca: Option<&[u8]>) -> Result<Client, String> {
+    fn make(ca: Option<&[u8]>) -> Result<Client, String> {
+        client::build(
+            client::builder(DOWNLOAD_TIMEOUT, ca)?.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT),
+        )
+    }
+    static SHARED: LazyLock<Result<Client, String>> = LazyLock::new(|| make(None));
+    if ca.is_some() { make(ca) } else { SHARED.clone() }
 }
 
 pub async fn send(request: RequestBuilder) -> Result<Response, String> {

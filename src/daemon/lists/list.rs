@@ -177,11 +177,16 @@ impl List {
     }
 
     async fn accept(&self, fetched: Fetched) -> Result<(), String> {
+        let mut kept = self.ids();
         let mut listing = match fetched.content {
             Content::Ids(listing) => listing,
             Content::Document(bytes) => self.parse(bytes).await?,
+            Content::Versions(whole, next) => {
+                kept = self.parse(whole).await.map(|whole| whole.ids).ok().or(kept);
+                self.parse(next).await?
+            }
         };
-        if let Some(old) = self.ids().filter(|old| !fetched.settled && *old != listing.ids) {
+        if let Some(old) = kept.filter(|old| !fetched.settled && *old != listing.ids) {
             let new = listing.ids;
             listing.ids = blocking(move || {
                 let drops_some = old.positions_in(&new).any(|position| position.is_none());

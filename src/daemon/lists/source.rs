@@ -41,6 +41,8 @@ pub struct Fetched {
 
 pub enum Content {
     Document(Vec<u8>),
+    /// A version of a document that is now known to have been whole, and the one that has begun to replace it.
+    Versions(Vec<u8>, Vec<u8>),
     Ids(Listing),
 }
 
@@ -70,8 +72,8 @@ impl ListFetcher {
     pub fn new(config: &ListConfig, store: &Store, limiters: &Limiters) -> Result<Self, String> {
         Ok(match &config.source {
             ListSource::File(path) => Self::File(File::new(path)),
-            ListSource::Nacos(nacos) => Self::Nacos(Nacos::new(nacos)?),
-            ListSource::Http(url) => Self::Http(Http::new(url)?),
+            ListSource::Nacos(nacos) => Self::Nacos(Nacos::new(nacos, config.ca.as_deref())?),
+            ListSource::Http(url) => Self::Http(Http::new(url, config.ca.as_deref())?),
             ListSource::Sql { origin, query } => Self::Sql {
                 limiter: limiters.get(&origin.name).ok_or("its origin is not under origins")?.clone(),
                 query: query.clone(),

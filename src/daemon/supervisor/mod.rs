@@ -152,8 +152,7 @@ impl Supervisor {
             shared: shared.clone(),
             listening: self.shared_state.metrics.listening.clone(),
         };
-        let _pages =
-            AbortOnDropHandle::new(tokio::spawn(axum::serve(socket, web::routes(self.shared_state())).into_future()));
+        let _pages = AbortOnDropHandle::new(tokio::spawn(web::serve(socket, self.shared_state())));
         tokio::select! {
             () = shutdown => {}
             () = listener.run(self.routes.subscribe()) => {}
@@ -177,16 +176,23 @@ impl Supervisor {
     async fn apply(&mut self, text: String) -> Result<(), ConfigError> {
         let config = Config::parse(&self.path, &text)?;
         let refuse = |problem: String| ConfigError(format!("{}: {problem}", self.path.display()));
-        let fixed = [("redis", config.redis != self.config.redis), ("listen", config.listen != self.config.listen)];
+        let SharedState { store, metrics, .. } = &*self.shared_state;
+        let is_rotated = config.redis != self.config.redis;
+        let fixed = [
+            ("the address of redis", is_rotated && !store.can_rotate_to(&config.redis)),
+            ("listen", config.listen != self.config.listen),
+        ];
         if let Some((field, _)) = fixed.into_iter().find(|(_, changed)| *changed) {
             return Err(refuse(format!("a change to {field} needs a restart")));
         }
-        let SharedState { store, metrics, .. } = &*self.shared_state;
         let limiters = self.limiters.updated(&config, &Budget::Shared(store.clone()), metrics).map_err(refuse)?;
         let prepared = prepare(&config, store, &limiters, |name| self.groups.get(name).map(|group| &group.view))
             .await
             .map_err(refuse)?;
 
+        if is_rotated {
+            store.rotate(&config.redis).map_err(|error| refuse(error.to_string()))?;
+        }
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
         // An engine with old settings ends before any new one starts, so that nothing it loads

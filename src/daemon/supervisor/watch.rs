@@ -30,7 +30,7 @@ impl Supervisor {
 
             let read = self.read_config().await?;
             let unchanged = match &refused {
-                None => read.as_ref() == Ok(&self.text),
+                None => read.as_ref() == Ok(&self.text) && (poll > 0 || !self.pem_files_have_changed().await?),
                 Some(refused) => *refused == read && poll > 0,
             };
             if asked {
@@ -58,6 +58,11 @@ impl Supervisor {
             }
         }
         Ok(())
+    }
+
+    async fn pem_files_have_changed(&mut self) -> anyhow::Result<bool> {
+        let files = self.config.pem_files.clone();
+        Ok(tokio::task::spawn_blocking(move || files.have_changed()).await?)
     }
 
     async fn read_config(&mut self) -> anyhow::Result<Result<String, crate::daemon::config::ConfigError>> {

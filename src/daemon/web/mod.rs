@@ -1,6 +1,7 @@
 //! The read-only endpoints. None of them makes a call to Redis.
 
 mod gauges;
+mod server;
 mod shared_state;
 mod status;
 mod verdict;
@@ -37,7 +38,12 @@ const PAGE: [(&str, &str, &str); 6] = [
     ("/view.js", SCRIPT, include_str!("page/view.js")),
 ];
 
-pub fn routes(shared_state: Arc<SharedState>) -> Router {
+/// Never returns.
+pub async fn serve(socket: tokio::net::TcpListener, shared_state: Arc<SharedState>) {
+    server::serve(socket, routes(shared_state)).await;
+}
+
+fn routes(shared_state: Arc<SharedState>) -> Router {
     PAGE.into_iter()
         .fold(Router::new(), |router, (path, kind, text)| router.route(path, get(([(CONTENT_TYPE, kind)], text))))
         .route("/api/status", get(async |State(shared_state): State<Arc<SharedState>>| Json(status::of(&shared_state))))

@@ -13,6 +13,8 @@ use crate::daemon::lists::listing::{Collector, Listing};
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The header is looked for in this many bytes.
 const TOP: usize = 1 << 20;
+/// A row is held in memory, at up to nine times its size.
+const LONGEST_ROW: u64 = 4 << 20;
 /// A last row of our own. The csv crate forgives a quote that is never closed, which swallows it.
 const END: &str = "\0";
 
@@ -49,12 +51,18 @@ pub fn parse(text: &str, names: &[String], mut ids: Collector) -> Result<Listing
     let header = table::find_header(&top, names).ok_or_else(|| table::no_such_column(&top, names))?;
     let (columns, Layout { delimiter, index, width }) = (header.columns(names)?, header.at);
 
-    let mut reader = reader(text.as_bytes().chain(&b"\n"[..]).chain(END.as_bytes()), delimiter);
+    let mut reader = reader(text.as_bytes().chain(&b"\n"[..]).chain(END.as_bytes()).take(0), delimiter);
     let mut row = StringRecord::new();
     let (mut has_rows, mut short_rows, mut last_is_short) = (false, 0, false);
     let mut start = 0;
     for at in 0.. {
-        if !reader.read_record(&mut row).map_err(|error| error.to_string())? {
+        reader.get_mut().set_limit(LONGEST_ROW);
+        let (next, read) = (reader.position().byte() as usize, reader.read_record(&mut row));
+        if reader.get_ref().limit() == 0 {
+            let (place, most) = (place(text, next), LONGEST_ROW >> 20);
+            return Err(format!("{place}: a row is longer than {most} MiB, or a quote is never closed"));
+        }
+        if !read.map_err(|error| error.to_string())? {
             return Err(format!(
                 "{}: a quote is never closed; the file is cut off, or the quote is stray",
                 place(text, start)

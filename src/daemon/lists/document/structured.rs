@@ -8,11 +8,16 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 use serde_json::value::RawValue;
 
 use super::lines;
-use crate::daemon::lists::listing::{Collector, Listing, quoted, some_of};
+use crate::daemon::{
+    lists::listing::{Collector, Listing, quoted, some_of},
+    yaml::{self, Reading},
+};
 
 /// The YAML parser holds a whole document in memory, at many times its size.
 const LARGEST_YAML: usize = 16 << 20;
 const DEEPEST: usize = 64;
+/// Of a name in a map. A longer one is no group's, and is not kept for the message.
+const LONGEST_NAME: usize = 1000;
 
 pub fn is_structured(text: &str) -> bool {
     let Some(line) = lines(text).map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')) else {
@@ -38,13 +43,18 @@ pub fn parse(text: &str, group: &str, mut ids: Collector) -> Result<Listing, Str
             "is not JSON ({error}), and YAML may have at most {} MiB; put one id on each line",
             LARGEST_YAML >> 20
         )),
-        Err(_) => walk(false),
+        Err(_) => match yaml::measure(text, Reading::OneEntry) {
+            Ok(()) => walk(false),
+            Err((line, excess)) => {
+                Err(format!("line {line}: {excess}; write one array of ids, or one id on each line"))
+            }
+        },
     };
     walked.map_err(|error| refusal.unwrap_or(error))?;
     ids.finish()
 }
 
-/// The YAML scanner's time grows with the square of the depth, so it is not let near a deep document.
+/// Brackets that are never closed are too deep before they are cut off.
 fn check_depth(text: &str) -> Result<(), String> {
     let mut depth = 0_usize;
     for byte in text.bytes() {
@@ -139,7 +149,7 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
         while let Some(key) = map.next_key::<String>()? {
             if key != group {
                 map.next_value::<IgnoredAny>()?;
-                others.extend((others.len() < 20).then_some(key));
+                others.extend((others.len() < 20 && key.len() < LONGEST_NAME).then_some(key));
             } else if std::mem::replace(&mut found, true) {
                 return Err(self.refuse(format!("has {} twice; join the two arrays", quoted(group))));
             } else {

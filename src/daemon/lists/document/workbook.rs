@@ -1,21 +1,19 @@
 //! xlsx, read cell by cell, so that memory follows the ids and not the sheet's size.
 
-use std::{
-    borrow::Cow,
-    fmt::Display,
-    io::{self, Cursor, Read},
-    ops::ControlFlow,
-};
+use std::{borrow::Cow, fmt::Display, io::Cursor, ops::ControlFlow};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::{
-    Selection, bare,
+    Selection,
+    archive::{self, Refusal},
+    bare,
     table::{self, HEADER_ROWS, TopRow},
 };
 use crate::daemon::lists::listing::{Collector, Listing, quoted, some_of};
 
-const LARGEST_UNZIPPED: u64 = 512 << 20;
+/// The most cells that are kept of the top of all sheets, to look for the header in.
+const MOST_TOP_CELLS: usize = 500_000;
 /// Spreadsheets keep 15 digits of a number, and turn the rest into zeros.
 const FIRST_ROUNDED: f64 = 1e15;
 
@@ -31,11 +29,16 @@ struct Cell<'a> {
 }
 
 pub fn parse(bytes: &[u8], selection: Selection) -> Result<Listing, String> {
-    check_unzipped_size(bytes)?;
+    archive::measure(bytes).map_err(|refusal| match refusal {
+        Refusal::Damaged(error) => damaged(error),
+        excess => format!("{excess}; save the id column as CSV"),
+    })?;
     let mut book = Xlsx::new(Cursor::new(bytes)).map_err(damaged)?;
     let mut sheets = Vec::new();
-    for sheet in candidates(&book, selection.sheet)? {
-        let top = top_rows(&mut book, &sheet)?;
+    let names = candidates(&book, selection.sheet)?;
+    let most_cells = MOST_TOP_CELLS / names.len();
+    for sheet in names {
+        let top = top_rows(&mut book, &sheet, most_cells)?;
         sheets.push((sheet, top));
     }
     let is_list = |top: &[TopRow<u32>]| table::find_header(top, selection.columns).is_some();
@@ -63,22 +66,6 @@ pub fn parse(bytes: &[u8], selection: Selection) -> Result<Listing, String> {
 
 fn damaged(error: impl Display) -> String {
     format!("is cut off, damaged or not an xlsx workbook ({error}); save it again as xlsx or CSV")
-}
-
-/// Unzips into nothing, because the sizes that an archive states need not be true.
-fn check_unzipped_size(bytes: &[u8]) -> Result<(), String> {
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
-    let too_large = || format!("unzips to more than {} MiB; save the id column as CSV", LARGEST_UNZIPPED >> 20);
-    let mut left = LARGEST_UNZIPPED;
-    for index in 0..archive.len() {
-        let part = archive.by_index(index).map_err(damaged)?;
-        if part.size() > left {
-            return Err(too_large());
-        }
-        let size = io::copy(&mut part.take(left + 1), &mut io::sink()).map_err(damaged)?;
-        left = left.checked_sub(size).ok_or_else(too_large)?;
-    }
-    Ok(())
 }
 
 /// The sheet that was asked for, or else every visible one.
@@ -115,7 +102,7 @@ fn each_cell(
     Ok(())
 }
 
-fn top_rows(book: &mut Workbook, sheet: &str) -> Result<Vec<TopRow<u32>>, String> {
+fn top_rows(book: &mut Workbook, sheet: &str, mut most_cells: usize) -> Result<Vec<TopRow<u32>>, String> {
     let mut rows: Vec<TopRow<u32>> = Vec::new();
     each_cell(book, sheet, |cell| {
         let text = (cell.column, cell.read().0.chars().take(256).collect());
@@ -125,7 +112,8 @@ fn top_rows(book: &mut Workbook, sheet: &str) -> Result<Vec<TopRow<u32>>, String
             _ if is_full => return Ok(ControlFlow::Break(())),
             _ => rows.push(TopRow { at: cell.row, cells: vec![text] }),
         }
-        Ok(ControlFlow::Continue(()))
+        most_cells = most_cells.saturating_sub(1);
+        Ok(if most_cells == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     Ok(rows)
 }

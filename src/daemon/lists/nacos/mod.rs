@@ -1,11 +1,14 @@
 //! A list in a Nacos config, over the HTTP APIs of 1.x to 3.x.
 
+mod signature;
+
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 
+use self::signature::signed;
 use super::http::{self, body, send};
 use crate::{daemon::config::NacosSource, model::Secret};
 
@@ -19,6 +22,8 @@ const EDIT_PAUSE: Duration = Duration::from_millis(100);
 const LOGIN_PAUSE: Duration = Duration::from_secs(5);
 /// The v3 code for a config that does not exist, or is being rewritten.
 const V3_NOT_FOUND: i64 = 20004;
+
+const V1_NAMES: [&str; 3] = ["dataId", "group", "tenant"];
 
 pub struct Nacos {
     config: NacosSource,
@@ -66,7 +71,7 @@ impl From<String> for Failure {
 }
 
 impl Nacos {
-    pub fn new(config: &NacosSource) -> Result<Self, String> {
+    pub fn new(config: &NacosSource, ca: Option<&[u8]>) -> Result<Self, String> {
         let servers = config.urls.iter().map(|url| {
             let url = url::Url::parse(url).map_err(|error| format!("the Nacos url is not valid: {error}"))?;
             let context = if url.path() == "/" { "/nacos" } else { "" };
@@ -75,7 +80,7 @@ impl Nacos {
         let mut config = config.clone();
         // The default namespace has the empty id. Asked for as `public`, 2.x does not find it.
         config.namespace.take_if(|namespace| namespace.is_empty() || namespace == "public");
-        let client = http::shared_client()?;
+        let client = http::client(ca)?;
         Ok(Self { config, servers: servers.collect::<Result<_, String>>()?, client, state: Mutex::default() })
     }
 
@@ -112,7 +117,7 @@ impl Nacos {
                 return self.v3_content(response).await;
             }
         }
-        let response = self.get(server, "v1/cs/configs", ["dataId", "group", "tenant"]).await?;
+        let response = self.get(server, "v1/cs/configs", V1_NAMES).await?;
         match response.status() {
             // After an upgrade, it is the API that is missing.
             StatusCode::NOT_FOUND | StatusCode::GONE if speaks_v1 => {
@@ -120,7 +125,7 @@ impl Nacos {
             }
             StatusCode::NOT_FOUND => return Err(Failure::Final(self.missing())),
             StatusCode::OK => {}
-            status => return Err(refusal(status)),
+            status => return Err(self.refusal(status)),
         }
         let md5 = response.headers().get("content-md5").and_then(|md5| md5.to_str().ok()).map(str::to_owned);
         let content = body(response).await?;
@@ -135,7 +140,7 @@ impl Nacos {
             data: Option<serde_json::Value>,
         }
         if response.status() != StatusCode::OK {
-            return Err(refusal(response.status()));
+            return Err(self.refusal(response.status()));
         }
         let not_nacos = || Failure::Server("the reply is not from Nacos; check url".into());
         let reply: Reply = serde_json::from_slice(&body(response).await?).map_err(|_| not_nacos())?;
@@ -155,11 +160,29 @@ impl Nacos {
         )
     }
 
-    /// Asks for the config. Each API has its own `names` for the data id, the group and the namespace.
     async fn get(&self, server: &str, path: &str, names: [&str; 3]) -> Result<Response, Failure> {
+        self.send(server, || self.naming(self.client.get(format!("{server}/{path}")), names).timeout(TIMEOUT)).await
+    }
+
+    /// Names the config in the request's parameters, by which the server decides who may ask. Each API has its own
+    /// `names` for the data id, the group and the namespace.
+    fn naming(&self, request: RequestBuilder, names: [&str; 3]) -> RequestBuilder {
         let values = [Some(&self.config.data_id), Some(&self.config.group), self.config.namespace.as_ref()];
         let query: Vec<_> = names.into_iter().zip(values).filter_map(|(name, value)| Some((name, value?))).collect();
-        self.send(server, || self.client.get(format!("{server}/{path}")).query(&query).timeout(TIMEOUT)).await
+        signed(request.query(&query), &self.config)
+    }
+
+    fn refusal(&self, status: StatusCode) -> Failure {
+        match status {
+            StatusCode::CONFLICT => Failure::Editing("Nacos says that the config is being rewritten".into()),
+            status if is_denied(status) => Failure::Final(String::from(match self.config.access_key {
+                Some(_) => {
+                    "Nacos refused the AccessKey; check access_key, secret_key, their rights and this machine's clock"
+                }
+                None => "Nacos wants a login; set username and password, or on MSE access_key and secret_key",
+            })),
+            status => Failure::Server(format!("Nacos answered {status}")),
+        }
     }
 
     /// Sends a request with the token, and once more after a new login if the token is refused.
@@ -231,11 +254,14 @@ impl Nacos {
         let NacosSource { data_id, group, namespace, .. } = &self.config;
         let tenant = namespace.as_ref().map_or(String::new(), |namespace| format!("\x02{namespace}"));
         let form = [("Listening-Configs", format!("{data_id}\x02{group}\x02{md5}{tenant}\x01"))];
-        let request = || {
-            let request = self.client.post(format!("{server}/v1/cs/configs/listener")).form(&form);
-            request.header("Long-Pulling-Timeout", HOLD.as_millis().to_string()).timeout(HOLD + TIMEOUT)
-        };
-        let response = self.send(server, request).await?;
+        let mut request =
+            self.naming(self.client.post(format!("{server}/v1/cs/configs/listener")), V1_NAMES).form(&form);
+        // The read just before has renewed the token. A refusal here says nothing of reads, which then poll.
+        if let Some(Login { token: Ok(token), .. }) = &self.state.lock().login {
+            request = request.bearer_auth(token.expose());
+        }
+        let response =
+            send(request.header("Long-Pulling-Timeout", HOLD.as_millis().to_string()).timeout(HOLD + TIMEOUT)).await?;
         Ok(response.status() == StatusCode::OK && !body(response).await?.trim_ascii().is_empty())
     }
 }
@@ -248,12 +274,4 @@ impl Login {
 
 fn is_denied(status: StatusCode) -> bool {
     matches!(status, StatusCode::FORBIDDEN | StatusCode::UNAUTHORIZED)
-}
-
-fn refusal(status: StatusCode) -> Failure {
-    match status {
-        StatusCode::CONFLICT => Failure::Editing("Nacos says that the config is being rewritten".into()),
-        status if is_denied(status) => Failure::Final("Nacos wants a login; set username and password".into()),
-        status => Failure::Server(format!("Nacos answered {status}")),
-    }
 }

@@ -1,6 +1,7 @@
 //! The integration tests, as one program so that they link once.
 
 mod adopting;
+mod capture;
 mod chaos;
 mod commands;
 mod deploy;

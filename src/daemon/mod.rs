@@ -1,6 +1,7 @@
 //! The service and its command line. Not a library interface: anything here may change.
 
 mod bloom;
+pub mod capture;
 pub mod cli;
 pub mod config;
 pub mod engine;

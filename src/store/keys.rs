@@ -40,10 +40,12 @@ pub(super) fn tag(slot: u16) -> u32 {
     TAGS[usize::from(slot)]
 }
 
-pub(super) fn slot_of(key: &str) -> u16 {
-    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
+pub(super) fn slot_of(key: &(impl AsRef<[u8]> + ?Sized)) -> u16 {
+    let key = key.as_ref();
+    let rest = key.iter().position(|&byte| byte == b'{').map(|open| &key[open + 1..]);
+    let tag = rest.and_then(|rest| Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]));
     let hashed = tag.filter(|tag| !tag.is_empty()).unwrap_or(key);
-    crc16::State::<crc16::XMODEM>::calculate(hashed.as_bytes()) % SLOTS as u16
+    crc16::State::<crc16::XMODEM>::calculate(hashed) % SLOTS as u16
 }
 
 impl Store {
@@ -52,6 +54,16 @@ impl Store {
         // Neighbouring ids tend to share a batch, so they share a bucket.
         let bucket = || (xxh3_64(&id.as_bytes()[..id.len().saturating_sub(2)]) % BUCKETS) as u16;
         Key { id, bucket: if self.is_cluster() { slot_of(&name) } else { bucket() }, name }
+    }
+
+    /// Any key's slot, on a Cluster.
+    pub fn cluster_slot(&self, name: &[u8]) -> Option<u16> {
+        self.is_cluster().then(|| slot_of(name))
+    }
+
+    /// A new name, in the same slot as `name`.
+    pub fn scratch_key(&self, name: &str) -> String {
+        format!("keepwarm:scratch:{{{}}}:{}", tag(slot_of(name)), uuid::Uuid::new_v4().simple())
     }
 
     /// Keys of one slot can share a command. There is only one slot outside a Cluster.

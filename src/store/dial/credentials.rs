@@ -26,6 +26,8 @@ pub struct Credentials {
     pub sentinels: Vec<RedisConnectionInfo>,
     /// If any URL is `rediss://`.
     pub tls: Option<Arc<ClientConfig>>,
+    /// The same without the client certificate. It shares no TLS sessions with `tls`, since resuming one is a login too.
+    pub anonymous_tls: Option<Arc<ClientConfig>>,
     pub server_name: Option<ServerName<'static>>,
     has_worked: AtomicBool,
 }
@@ -48,11 +50,17 @@ impl Credentials {
             return Err(StoreError::new("certificates need a URL that starts with rediss://"));
         }
         let server_name = settings.tls.server_name.clone().map(ServerName::try_from).transpose();
+        let tls = uses_tls.then(|| client_config(&settings.tls)).transpose()?;
+        let anonymous_tls = match settings.tls.identity {
+            Some(_) => Some(client_config(&Tls { identity: None, ..settings.tls.clone() })?),
+            None => tls.clone(),
+        };
         Ok(Self {
             addresses,
             data: with_login(data, &settings.username, &settings.password),
             sentinels,
-            tls: uses_tls.then(|| client_config(&settings.tls)).transpose()?,
+            tls,
+            anonymous_tls,
             server_name: server_name.map_err(|_| StoreError::new("server_name must be a host's name, with no port"))?,
             has_worked: AtomicBool::new(false),
         })

@@ -40,6 +40,16 @@ pub struct Node {
     _driver: Arc<AbortOnDropHandle<()>>,
 }
 
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+/// A connection on which nothing has been sent, not even a login.
+pub struct Socket {
+    pub stream: Box<dyn Stream>,
+    /// Redis will take it for one from its own machine.
+    pub is_local: bool,
+}
+
 /// What a connection is for, which decides its login.
 #[derive(Clone, Copy)]
 pub enum Purpose {
@@ -92,6 +102,13 @@ impl Connector {
         connected.map_err(|error| StoreError::cannot_connect(address, error))
     }
 
+    /// After a rotation, it uses the new certificates once they have worked.
+    pub async fn socket(&self, address: &ConnectionAddr, with_certificate: bool) -> io::Result<Socket> {
+        let (current, previous) = self.credentials.lock().clone();
+        let credentials = previous.filter(|_| !current.has_worked()).unwrap_or(current);
+        tokio::time::timeout(CONNECT_TIMEOUT, socket(address, &credentials, with_certificate)).await?
+    }
+
     pub async fn connect_with(
         &self,
         address: &ConnectionAddr,
@@ -138,28 +155,39 @@ async fn open(
         Purpose::Sentinel(index) => credentials.sentinels.get(index).cloned().unwrap_or_default(),
     };
     let connect = async {
-        match (address, &credentials.tls) {
-            (ConnectionAddr::Tcp(host, port), _) => start(&login, tcp(host, *port).await?, config).await,
-            (ConnectionAddr::TcpTls { host, port, .. }, Some(tls)) => {
-                let name = credentials.server_name.clone().map_or_else(|| ServerName::try_from(host.clone()), Ok);
-                let (name, stream) = (name.map_err(io::Error::other)?, tcp(host, *port).await?);
-                let mut node =
-                    start(&login, TlsConnector::from(tls.clone()).connect(name, stream).await?, config).await?;
-                // In TLS 1.3 a refused client certificate shows only at the first reply. Any reply will do.
-                node.req_packed_command(&redis::cmd("PING")).await.map(|_| node)
-            }
-            #[cfg(unix)]
-            (ConnectionAddr::Unix(path), _) => {
-                start(&login, tokio::net::UnixStream::connect(path).await?, config).await
-            }
-            _ => Err(io::Error::from(io::ErrorKind::Unsupported).into()),
+        let mut node = start(&login, socket(address, credentials, true).await?.stream, config).await?;
+        if matches!(address, ConnectionAddr::TcpTls { .. }) {
+            // In TLS 1.3 a refused client certificate shows only at the first reply. Any reply will do.
+            node.req_packed_command(&redis::cmd("PING")).await?;
         }
+        RedisResult::Ok(node)
     };
     let node = tokio::time::timeout(CONNECT_TIMEOUT, connect).await.map_err(io::Error::from)??;
     if !matches!(purpose, Purpose::Sentinel(_)) {
         credentials.note_success();
     }
     Ok(node)
+}
+
+async fn socket(address: &ConnectionAddr, credentials: &Credentials, with_certificate: bool) -> io::Result<Socket> {
+    let is_local = |stream: &TcpStream| stream.peer_addr().map(|peer| peer.ip().to_canonical().is_loopback());
+    match (address, if with_certificate { &credentials.tls } else { &credentials.anonymous_tls }) {
+        (ConnectionAddr::Tcp(host, port), _) => {
+            let stream = tcp(host, *port).await?;
+            Ok(Socket { is_local: is_local(&stream)?, stream: Box::new(stream) })
+        }
+        (ConnectionAddr::TcpTls { host, port, .. }, Some(tls)) => {
+            let name = credentials.server_name.clone().map_or_else(|| ServerName::try_from(host.clone()), Ok);
+            let (name, stream) = (name.map_err(io::Error::other)?, tcp(host, *port).await?);
+            let is_local = is_local(&stream)?;
+            Ok(Socket { is_local, stream: Box::new(TlsConnector::from(tls.clone()).connect(name, stream).await?) })
+        }
+        #[cfg(unix)]
+        (ConnectionAddr::Unix(path), _) => {
+            Ok(Socket { is_local: true, stream: Box::new(tokio::net::UnixStream::connect(path).await?) })
+        }
+        _ => Err(io::ErrorKind::Unsupported.into()),
+    }
 }
 
 /// Tries all of a host's addresses at once, since one of them may be silent.

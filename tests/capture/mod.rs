@@ -1,0 +1,3 @@
+//! Values that the app builds.
+
+mod port;

@@ -5,8 +5,8 @@ set -eu
 case "${1:-}" in
 demo | test-nacos) needs="cc redis" ;;
 bench | chaos) needs="cc redis postgres" ;;
-test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl npm venv redis-py jdk jackson chromium prometheus" ;;
-lint) needs="cc shellcheck npm venv flake8 jdk jackson" ;;
+test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl npm venv redis-py jdk jackson php php-redis laravel laravel-redis chromium prometheus" ;;
+lint) needs="cc shellcheck npm venv flake8 phpcs jdk jackson" ;;
 screenshot) needs="cc redis chromium" ;;
 test-deploy) needs="openssl systemd" ;;
 *)
@@ -34,6 +34,8 @@ is_present() {
     chromium) has chromium || has google-chrome || [ -d "/Applications/Google Chrome.app" ] ;;
     systemd) has systemd-analyze || [ "$(uname)" != Linux ] ;;
     redis-py | jdk | jackson) tests/apps/run.sh has "$1" >/dev/null 2>&1 ;;
+    laravel | laravel-redis) tests/apps/run.sh has laravel >/dev/null 2>&1 ;;
+    php-redis) php --ri redis >/dev/null 2>&1 || [ -d target/test-apps/php/vendor/predis ] ;;
     *) has "$1" ;;
     esac
 }
@@ -47,6 +49,12 @@ package_of() {
     apt:venv) echo python3-venv ;;
     apt:jdk) echo default-jdk-headless ;;
     apt:jackson) echo libjackson2-databind-java ;;
+    apt:php) echo php-cli ;;
+    apt:laravel) echo php-illuminate-cache ;;
+    apt:laravel-redis) echo php-illuminate-redis ;;
+    apt:phpcs) echo php-codesniffer ;;
+    brew:laravel* | brew:php-redis) echo composer ;;
+    brew:phpcs) echo php-code-sniffer ;;
     brew:npm) echo node ;;
     brew:redis-py | brew:venv) echo python ;;
     brew:chromium) echo google-chrome ;;
@@ -73,6 +81,12 @@ fetch_library() {
             mvn --quiet dependency:copy -Dartifact="com.fasterxml.jackson.core:jackson-$part:2.14.1" \
                 -Dmdep.stripVersion=true -DoutputDirectory="$PWD/target/test-apps/jars"
         done
+        ;;
+    laravel)
+        echo "Installing Laravel's cache with Composer, into target/test-apps"
+        mkdir -p target/test-apps/php/Illuminate/Cache
+        composer --quiet --working-dir=target/test-apps/php require illuminate/cache:^8 illuminate/redis:^8 predis/predis:^1
+        ln -sf ../../vendor/autoload.php target/test-apps/php/Illuminate/Cache
         ;;
     esac
 }

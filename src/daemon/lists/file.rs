@@ -5,10 +5,10 @@ use std::{
     io::{self, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
+use axum::body::Bytes;
 use parking_lot::Mutex;
 
 use super::{
@@ -41,7 +41,7 @@ struct Seen {
 /// The last reading of a file that has not settled.
 #[derive(Clone)]
 struct Draft {
-    bytes: Arc<[u8]>,
+    bytes: Bytes,
     /// It was written in place, so its last line may be half of one.
     in_place: bool,
     /// A later look found it the same.
@@ -131,8 +131,8 @@ fn look_at_change(
     };
     let fetched = match last {
         Some(last) if is_superseded(&last) => {
-            let whole = if last.steady { &last.bytes } else { last.whole_lines() };
-            Fetched { content: Content::Versions(whole.to_vec(), draft.whole_lines().to_vec()), settled: false }.into()
+            let whole = if last.steady { last.bytes.clone() } else { last.whole_lines() };
+            Fetched { content: Content::Versions(whole, draft.whole_lines()), settled: false }.into()
         }
         last => {
             draft.doubted_since = last.map_or(now, |last| last.doubted_since);
@@ -156,21 +156,21 @@ impl Draft {
         let lines = self.whole_lines();
         // The start of a YAML map, whose first id is yet to come.
         let is_opening = lines.len() < self.bytes.len() && lines.trim_ascii_end().ends_with(b":");
-        (!is_opening).then(|| Fetched { content: Content::Document(lines.to_vec()), settled: false })
+        (!is_opening).then(|| Fetched { content: Content::Document(lines), settled: false })
     }
 
     /// The bytes without an id that may be half written. A zip and an array in brackets show where they end.
-    fn whole_lines(&self) -> &[u8] {
-        let bytes = &self.bytes[..];
+    fn whole_lines(&self) -> Bytes {
+        let bytes = &self.bytes;
         let in_brackets = bytes.trim_ascii_start().starts_with(b"[") || bytes.trim_ascii_start().starts_with(b"{");
         if !self.in_place || in_brackets || bytes.starts_with(b"PK\x03\x04") || bytes.ends_with(b"]") {
-            return bytes;
+            return bytes.clone();
         }
         let last = |marks: &[u8]| bytes.iter().rposition(|byte| marks.contains(byte));
         let end = last(b"\r\n").or_else(|| last(b",")).map_or(0, |at| at + 1);
         // In UTF-16 a character has two bytes.
         let end = if bytes.starts_with(b"\xff\xfe") { end.next_multiple_of(2).min(bytes.len()) } else { end };
-        &bytes[..end]
+        bytes.slice(..end)
     }
 }
 

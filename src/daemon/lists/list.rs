@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use axum::body::Bytes;
 use futures_util::future::join;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -199,7 +200,7 @@ impl List {
         Ok(())
     }
 
-    async fn parse(&self, bytes: Vec<u8>) -> Result<Listing, String> {
+    async fn parse(&self, bytes: Bytes) -> Result<Listing, String> {
         let known = self.state.lock().parsed.clone();
         let (group, columns, sheet) = (self.group.clone(), self.config.columns.clone(), self.config.sheet.clone());
         let (digest, result) = blocking(move || {

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use axum::body::Bytes;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
@@ -40,15 +41,15 @@ pub struct Fetched {
 }
 
 pub enum Content {
-    Document(Vec<u8>),
+    Document(Bytes),
     /// A version of a document that is now known to have been whole, and the one that has begun to replace it.
-    Versions(Vec<u8>, Vec<u8>),
+    Versions(Bytes, Bytes),
     Ids(Listing),
 }
 
 impl Fetched {
     pub fn document(bytes: Vec<u8>) -> Self {
-        Self { content: Content::Document(bytes), settled: true }
+        Self { content: Content::Document(bytes.into()), settled: true }
     }
 }
 

@@ -6,8 +6,16 @@ use crate::daemon::lists::listing::{Collector, Listing};
 const COMMAS: [char; 2] = [',', '，'];
 /// These separate ids too, unless `id_pattern` lets an id contain them.
 const OTHER_SEPARATORS: [char; 2] = [';', '\t'];
+/// This many bytes with no separator are too long for an entry.
+const UNBROKEN: usize = 128 << 10;
 
 pub fn parse(text: &str, mut ids: Collector) -> Result<Listing, String> {
+    // Finding this by splitting would take many passes over the whole entry.
+    let may_separate = |byte: &u8| matches!(byte, b'\n' | b'\r' | b'\t' | b' ' | b',' | b';') || !byte.is_ascii();
+    if let Some(at) = text.as_bytes().chunks_exact(UNBROKEN).position(|chunk| !chunk.iter().any(may_separate)) {
+        let start = at * UNBROKEN;
+        ids.add(&text[start..start + UNBROKEN], || format!("line {}", lines(&text[..start]).count()))?;
+    }
     if is_table(text, &ids) {
         return Err(
             "looks like a table; set `column` to the header of its id column, or put one id on each line".into()

@@ -63,3 +63,7 @@ pub(super) fn disguise(request: &Request, reply: Frame) -> Frame {
         info.replace("_mode:cluster", "_mode:standalone").replace("cluster_enabled:1", "cluster_enabled:0").as_bytes(),
     )
 }
+
+pub(super) fn cross_slot() -> Frame {
+    Frame::line("-CROSSSLOT Keys in request don't hash to the same slot")
+}

@@ -75,7 +75,7 @@ impl Channel {
     pub async fn admit(&mut self, first: &Request, store: &Store) -> bool {
         let ticket = first.words.get(1).and_then(|ticket| uuid::Uuid::try_parse_ascii(ticket).ok());
         let admitted = match ticket {
-            Some(ticket) => store.query(redis::cmd("UNLINK").arg(ticket_key(&ticket.to_string()))).await == Ok(1),
+            Some(ticket) => store.query(redis::cmd("DEL").arg(ticket_key(&ticket.to_string()))).await == Ok(1),
             None => false,
         };
         self.send(&admitted).await.is_ok() && admitted

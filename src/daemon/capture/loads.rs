@@ -1,7 +1,7 @@
-//! The keys that are being loaded, and what the app has done to each.
+//! The keys that are being loaded, and those whose loads were given up.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, VecDeque},
     net::SocketAddr,
     sync::Arc,
     time::Duration,
@@ -12,12 +12,11 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     commands::Effect,
+    load::{Load, Progress, Touch},
     outcome::{CaptureError, Written, likely_keys},
 };
-use crate::model::{duration, millis};
+use crate::model::millis;
 
-/// A value that may be unfinished counts as whole once the app has left it alone for this long.
-const QUIET: Duration = Duration::from_millis(100);
 /// For how long the app's late writes are kept from a key whose load was given up.
 const LATE_WRITES: Duration = Duration::from_secs(120);
 /// The most loads of one key that are dropped because they may hold a late write.
@@ -25,48 +24,21 @@ const MOST_DOUBTS: u8 = 3;
 /// How many of the last reads are kept, to name them in a message, and how many bytes of each name.
 const READS_KEPT: (usize, usize) = (64, 200);
 
-/// Tells the port's connections apart.
-pub(super) type ConnectionId = u64;
-
-/// One key whose name is swapped.
-pub(super) struct Load {
-    pub key: Vec<u8>,
-    pub scratch: String,
-    /// When the load is over at the latest.
-    pub deadline: Instant,
-    began: Instant,
-    progress: Mutex<Progress>,
-    changed: Notify,
-}
-
-#[derive(Default)]
-struct Progress {
-    /// The connections that have read the scratch key, and found it absent.
-    missed_by: HashSet<ConnectionId>,
-    /// Commands and deletes that are on their way to Redis.
-    under_way: usize,
-    value: Option<Draft>,
-    deleted: bool,
-    other_database: Option<i64>,
-    failure: Option<CaptureError>,
-    /// An earlier load's request may still be running.
-    in_doubt: bool,
-}
-
-/// What is known of the scratch key's value.
-#[derive(Clone, Copy)]
-struct Draft {
-    /// By the app's TTL. In Redis the scratch key has a short one of ours.
-    expires: Option<Instant>,
-    written_at: Instant,
-    last_effect: Effect,
-}
-
 /// A load whose request the app may still be working on. What it writes then is old, and we caused it.
 struct Abandoned {
     load: Arc<Load>,
     until: Instant,
     doubts: u8,
+}
+
+/// Whether the app is done with a load.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Finished,
+    /// It has replied, but may yet answer its miss with a write.
+    Unanswered,
+    /// It is probably still at work.
+    GivenUp,
 }
 
 #[derive(Default)]
@@ -171,8 +143,8 @@ impl Loads {
         registry.clients > 0 || registry.last_client_left.is_some()
     }
 
-    /// Stops the swap. With `abandoned`, a request that has missed may still write.
-    fn end(&self, registry: &mut Registry, load: &Arc<Load>, abandoned: bool) {
+    /// Stops the swap.
+    fn end(&self, registry: &mut Registry, load: &Arc<Load>, ending: Ending) {
         if !registry.active.get(&load.key).is_some_and(|active| Arc::ptr_eq(active, load)) {
             return;
         }
@@ -185,12 +157,12 @@ impl Loads {
             late.doubts = late.doubts.saturating_sub(1);
         }
         // Of several requests that missed, only ours is known to be over.
-        if progress.missed_by.len() > usize::from(!abandoned) {
+        if progress.missed_by.len() > usize::from(ending == Ending::Finished) {
             if registry.abandoned.len() == registry.abandoned.capacity() {
                 registry.abandoned.retain(|_, late| late.until > now);
             }
             let earlier = registry.abandoned.get(&load.key).filter(|late| late.until > now);
-            let doubts = (earlier.map_or(0, |late| late.doubts) + u8::from(abandoned)).min(MOST_DOUBTS);
+            let doubts = (earlier.map_or(0, |late| late.doubts) + u8::from(ending == Ending::GivenUp)).min(MOST_DOUBTS);
             registry
                 .abandoned
                 .insert(load.key.clone(), Abandoned { load: load.clone(), until: now + LATE_WRITES, doubts });
@@ -214,65 +186,6 @@ impl Loads {
             None if during(registry.last_refused_login) => CaptureError::NotLoggedIn,
             None => CaptureError::PortUnused(self.address),
         }
-    }
-}
-
-impl Load {
-    fn is_untouched(&self) -> bool {
-        let progress = self.progress.lock();
-        progress.missed_by.is_empty() && progress.value.is_none() && progress.under_way == 0
-    }
-
-    pub fn exists(&self) -> bool {
-        self.progress.lock().value.is_some()
-    }
-
-    pub fn was_missed_by(&self, connection: ConnectionId) -> bool {
-        self.progress.lock().missed_by.contains(&connection)
-    }
-
-    /// When the value expires, by the app's TTL.
-    pub fn expires(&self) -> Option<Instant> {
-        self.progress.lock().value?.expires
-    }
-
-    pub fn fail(&self, failure: CaptureError) {
-        self.progress.lock().failure.get_or_insert(failure);
-    }
-
-    /// Redis has run a command of the app's. `ttl` is what `PTTL` said after it, unless it only read.
-    pub fn note(&self, connection: ConnectionId, effect: Effect, ttl: Option<i64>) {
-        let (mut progress, now) = (self.progress.lock(), Instant::now());
-        match progress.value {
-            None if matches!(effect, Effect::Read | Effect::Any) => _ = progress.missed_by.insert(connection),
-            Some(_) if progress.in_doubt && effect != Effect::Expire => {
-                progress.failure.get_or_insert(CaptureError::LateWrite);
-            }
-            _ => {}
-        }
-        let Some(ttl) = ttl else { return };
-        let draft = Draft { expires: (ttl >= 0).then(|| now + duration(ttl)), written_at: now, last_effect: effect };
-        progress.deleted |= effect == Effect::Delete || (ttl == -2 && progress.value.is_some());
-        progress.value = (ttl != -2).then_some(draft);
-    }
-}
-
-/// A command on a scratch key that is on its way. The load does not settle while one exists.
-pub(super) struct Touch {
-    pub load: Arc<Load>,
-    /// The load was given up, and the command only needs somewhere harmless to go.
-    pub is_late: bool,
-    /// It was sent and has had no reply, so what it did is unknown.
-    pub lost: bool,
-}
-
-impl Drop for Touch {
-    fn drop(&mut self) {
-        if self.lost {
-            self.load.fail(CaptureError::HalfBuilt);
-        }
-        self.load.progress.lock().under_way -= 1;
-        self.load.changed.notify_one();
     }
 }
 
@@ -307,20 +220,7 @@ impl Swap {
     ) -> Result<Result<Written, CaptureError>, Instant> {
         let (mut registry, load, now) = (self.loads.registry.lock(), &self.load, Instant::now());
         let progress = load.progress.lock();
-        let ready = match progress.value {
-            _ if progress.under_way > 0 => load.deadline + QUIET,
-            _ if progress.failure.is_some() => now,
-            None => (replied + patience).min(load.deadline),
-            Some(draft) if progress.in_doubt => draft.written_at.max(replied) + QUIET,
-            Some(Draft { last_effect: Effect::Set, .. }) => now,
-            // The TTL is the last thing that an app gives a value.
-            Some(Draft { last_effect: Effect::Expire | Effect::Any, expires: Some(_), written_at })
-                if written_at <= replied =>
-            {
-                now
-            }
-            Some(draft) => draft.written_at.max(replied) + QUIET,
-        };
+        let ready = progress.settles_at(replied, patience, load.deadline);
         let outcome = match (&progress.failure, progress.value) {
             _ if now < ready && now < load.deadline => return Err(ready.min(load.deadline)),
             _ if now < ready => Err(CaptureError::HalfBuilt),
@@ -329,18 +229,23 @@ impl Swap {
             (None, None) => Err(self.loads.explain(&registry, load, &progress, id)),
         };
         drop(progress);
-        self.loads.end(&mut registry, load, outcome == Err(CaptureError::HalfBuilt));
+        let ending = match outcome {
+            Err(CaptureError::HalfBuilt) => Ending::GivenUp,
+            Err(CaptureError::WroteNothing) => Ending::Unanswered,
+            _ => Ending::Finished,
+        };
+        self.loads.end(&mut registry, load, ending);
         Ok(outcome)
     }
 
     /// The app has answered with a failure, and so has stopped working on the key.
     pub fn cancel(self) {
-        self.loads.end(&mut self.loads.registry.lock(), &self.load, false);
+        self.loads.end(&mut self.loads.registry.lock(), &self.load, Ending::Finished);
     }
 }
 
 impl Drop for Swap {
     fn drop(&mut self) {
-        self.loads.end(&mut self.loads.registry.lock(), &self.load, true);
+        self.loads.end(&mut self.loads.registry.lock(), &self.load, Ending::GivenUp);
     }
 }

@@ -7,6 +7,7 @@ mod cluster;
 mod commands;
 mod control;
 mod links;
+mod load;
 mod loads;
 mod outcome;
 mod port;

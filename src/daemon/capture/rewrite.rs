@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 use super::{
     commands::Effect,
-    loads::{ConnectionId, Load, Loads, Touch},
+    load::{ConnectionId, Load, Touch},
+    loads::Loads,
     outcome::CaptureError,
     resp::{Frame, Request},
 };

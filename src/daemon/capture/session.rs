@@ -24,7 +24,7 @@ use super::{
     commands,
     control::{self, Channel},
     links::{Hangup, LARGEST_REPLY},
-    loads::ConnectionId,
+    load::ConnectionId,
     relay::{PortState, Relay},
     resp::{Frame, Reader, Request, StreamError},
 };
@@ -174,8 +174,11 @@ impl Session<'_> {
     }
 
     async fn finish(mut self, ended: &Result<(), Hangup>) {
+        // A pipeline that was cut short may have left the reply to a part of a request.
+        let was_whole = std::mem::take(&mut self.relay.output).is_empty();
         let _ = tokio::time::timeout(LINGER, self.relay.send_deletes(None)).await;
         if let Err(error) = ended
+            && was_whole
             && !matches!(error, Hangup::Stream(StreamError::Closed))
         {
             self.relay

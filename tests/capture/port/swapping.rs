@@ -133,8 +133,10 @@ fn a_write_that_redis_refuses_or_a_transaction_that_is_cut_off_is_no_value() {
     let capture = rig.begin("k:7");
     rig.app().call("GET k:7; MULTI; HSET k:7 a 1");
     assert_eq!(rig.settle(capture), Err(CaptureError::WroteNothing));
+    rig.app().call("SET k:7 late");
+    assert_eq!(redis.get("k:7").unwrap(), "old");
     let capture = rig.begin("k:7");
-    rig.app().call("HSET k:7 a 1");
+    rig.app().call("HLEN k:7; HSET k:7 a 1");
     redis.call::<()>(&["FLUSHALL"]);
     rig.app().call("HSET k:7 b 2; EXPIRE k:7 600");
     assert_eq!(rig.settle(capture), Err(CaptureError::HalfBuilt));

@@ -10,6 +10,7 @@ mod origin;
 mod production;
 mod promises;
 mod reader;
+mod safety;
 mod sale;
 mod shapes;
 mod starter;

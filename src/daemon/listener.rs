@@ -11,7 +11,7 @@ use std::{
 use prometheus::IntGauge;
 use tokio::sync::watch;
 
-use super::engine::{Route, Routes, Shared};
+use super::driver::{Route, Routes, Shared};
 use crate::{
     model::{duration, millis},
     policy::backoff,
@@ -94,7 +94,7 @@ impl Listener {
     fn set_listening(&self, routes: &Routes, listening: bool) {
         self.listening.set(listening.into());
         self.shared.pace.set_listening(listening.then(|| self.store.now()));
-        routes.iter().for_each(|route| route.changes.wake());
+        routes.iter().for_each(|route| route.inbox.wake());
     }
 
     fn on_change(&self, routes: &Routes) -> OnChange {
@@ -108,12 +108,12 @@ impl Listener {
             let Some(keys) = keys else {
                 // After a flush the sweeps find what is gone.
                 shared.pace.catch_up(store.now());
-                return routes.iter().for_each(|route| route.changes.wake());
+                return routes.iter().for_each(|route| route.inbox.wake());
             };
             shared.pace.charge_report(keys.len());
             for key in keys.iter().filter_map(|key| str::from_utf8(key).ok()) {
                 for route in lengths.iter().filter_map(|&length| by_prefix.get(key.get(..length)?)).flatten() {
-                    route.group.spec.key.ids_of(key).iter().for_each(|id| route.changes.push(id));
+                    route.group.spec.key.ids_of(key).iter().for_each(|id| route.inbox.report_change(id));
                 }
             }
         })

@@ -1,4 +1,4 @@
-//! The counters that work updates as it goes. Gauges are read from snapshots when Prometheus asks.
+//! The counters that work updates as it goes. Gauges are read from summaries when Prometheus asks.
 
 use prometheus::{
     GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
@@ -141,7 +141,7 @@ impl GroupCounters {
         for outcome in outcomes {
             match outcome {
                 Outcome::Written => refreshes[0] += 1,
-                Outcome::NotFound => refreshes[1] += 1,
+                Outcome::NotFound | Outcome::Unmarked => refreshes[1] += 1,
                 Outcome::Changed => refreshes[2] += 1,
                 Outcome::LockLost => refreshes[3] += 1,
                 Outcome::Failed(_) => refreshes[4] += 1,
@@ -149,7 +149,7 @@ impl GroupCounters {
                 Outcome::Extended => refreshes[6] += 1,
                 Outcome::Busy => busy += 1,
                 Outcome::Unreachable(_) => unreachable = true,
-                Outcome::NotDue | Outcome::Paused => {}
+                Outcome::NotDue | Outcome::Paused | Outcome::Deferred => {}
             }
         }
         self.refreshes.iter().zip(refreshes).for_each(|(counter, count)| counter.inc_by(count));

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::{
     config::{Shard, owner_of},
-    engine::{Inbox, Routes},
+    driver::{Inbox, Route, Routes},
     metrics::{Metrics, RequestCounters},
 };
 use crate::{
@@ -22,6 +22,9 @@ use crate::{
 
 const POLL: Duration = Duration::from_millis(100);
 const TRIM_EVERY: Duration = Duration::from_secs(1);
+/// A stream that has had no entry for this long is read and trimmed less often.
+const IDLE_AFTER: Duration = Duration::from_secs(600);
+const IDLE_FACTOR: u32 = 3;
 /// Each refusal is an entry in the server's ACL log.
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);
 const LOG_AGAIN: Duration = Duration::from_secs(300);
@@ -36,6 +39,7 @@ pub struct Follower {
     /// Entries up to this one have been counted, and are being read again.
     counted: EntryId,
     trimmed_at: Option<Instant>,
+    delivered_at: Option<Instant>,
     logged_at: Option<Instant>,
 }
 
@@ -50,6 +54,7 @@ impl Follower {
             read,
             counted,
             trimmed_at: None,
+            delivered_at: None,
             logged_at: None,
         }
     }
@@ -62,10 +67,14 @@ impl Follower {
                     self.warn(format_args!("cannot be followed: {error}"));
                     AFTER_REFUSAL
                 }
-                _ => POLL,
+                _ => POLL * self.slowness(),
             };
             tokio::time::sleep(rest).await;
         }
+    }
+
+    fn slowness(&self) -> u32 {
+        if self.delivered_at.is_some_and(|at| at.elapsed() < IDLE_AFTER) { 1 } else { IDLE_FACTOR }
     }
 
     async fn catch_up(&mut self) -> Result<(), StoreError> {
@@ -77,12 +86,12 @@ impl Follower {
         loop {
             let page = self.store.requests_after(self.read, PAGE).await?;
             page.iter().for_each(|request| self.deliver(request, &routes));
-            routes.iter().for_each(|route| route.requests.ring());
+            routes.iter().for_each(|route| route.inbox.wake_for_requests());
             if page.len() < PAGE {
                 break;
             }
         }
-        if self.trimmed_at.is_none_or(|at| at.elapsed() >= TRIM_EVERY) {
+        if self.trimmed_at.is_none_or(|at| at.elapsed() >= TRIM_EVERY * self.slowness()) {
             self.trimmed_at = Some(Instant::now());
             // A stream that was deleted, or one on a new primary, can start again below what was read.
             if self.store.trim_requests().await?.is_some_and(|newest| newest < self.read) {
@@ -93,6 +102,7 @@ impl Follower {
     }
 
     fn deliver(&mut self, request: &Request, routes: &Routes) {
+        self.delivered_at = Some(Instant::now());
         let is_new = request.id > self.counted;
         (self.read, self.counted) = (request.id, self.counted.max(request.id));
         // The id is the time of the request, unless the app chose one from the future.
@@ -106,7 +116,7 @@ impl Follower {
             let counter = match route(routes, key) {
                 None => &self.counters.unknown,
                 Some((id, _)) if !self.shard.owns(&id) => continue,
-                Some((id, inbox)) if inbox.push(&id, since) => &self.counters.accepted,
+                Some((id, inbox)) if inbox.request(&id, since) => &self.counters.accepted,
                 Some(_) => &self.counters.dropped,
             };
             counter.inc_by(is_new.into());
@@ -125,7 +135,15 @@ impl Follower {
     }
 }
 
+/// The group that lists `key`, or else the one whose template fits it best.
 fn route<'a>(routes: &'a Routes, key: &'a str) -> Option<(Cow<'a, str>, &'a Inbox)> {
-    let (route, id, checked) = owner_of(key, routes.iter(), |route| &route.group.id_pattern)?;
-    (checked.is_ok() && route.group.source.is_some()).then_some((id, &*route.requests))
+    let listing = |route: &'a Route| {
+        Some((route, route.group.spec.key.ids_of(key).into_iter().find(|id| route.refresher.is_listed(id))?))
+    };
+    let fitting = || {
+        owner_of(key, routes.iter(), |route| &route.group.id_pattern)
+            .and_then(|(route, id, checked)| checked.is_ok().then_some((route, id)))
+    };
+    let (route, id) = routes.iter().find_map(listing).or_else(fitting)?;
+    route.group.source.is_some().then_some((id, &*route.inbox))
 }

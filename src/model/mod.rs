@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares. No I/O.
 
+mod encoding;
 mod ids;
 mod key;
 mod observed;
@@ -9,16 +10,17 @@ mod secret;
 mod spec;
 mod value;
 
+pub use encoding::{AppEncoding, Encoding};
 pub use ids::{IdSet, IdSetBuilder, LONGEST_ID};
 pub use key::KeyTemplate;
-pub use observed::{Content, Expiry, Observed};
+pub use observed::{Content, Expiry, Observed, digest};
 pub use parts::{MOST_PARTS, Part, Parts, Placeholder};
-pub use record::{Held, Record, digest, has_rows};
+pub use record::{Held, Record, has_rows};
 pub use secret::Secret;
 pub use spec::{
     AppLock, CustomEnvelope, Format, GroupSpec, LockKind, Mode, TimeFormat, Timing, TimingError, TimingOptions,
 };
-pub use value::{LARGEST_COLLECTION, MOST_ELEMENTS, RedisType, Value};
+pub use value::{LARGEST_BATCH, LARGEST_COLLECTION, MOST_ELEMENTS, RedisType, Value};
 
 /// Milliseconds: a span, or an instant since the Unix epoch on Redis's clock.
 pub type Millis = i64;
@@ -41,10 +43,25 @@ pub fn millis(span: std::time::Duration) -> Millis {
 pub enum Loaded {
     /// What to cache. For an envelope it is a string of valid JSON.
     Found(Value),
+    /// What the app built, with the TTL that it gave it.
+    Built { value: Value, ttl: Option<Millis> },
+    /// The app says that it has written the key by itself.
+    Rewritten,
+    /// The origin was not asked, because the batch had no room.
+    Deferred,
     /// The origin answered, and has no such id.
     NotFound,
     /// This id could not be loaded. The reason holds no secret and no cached value.
     Failed(String),
+}
+
+impl Loaded {
+    pub fn value(&self) -> Option<&Value> {
+        match self {
+            Self::Found(value) | Self::Built { value, .. } => Some(value),
+            _ => None,
+        }
+    }
 }
 
 /// The instants, on either side of some moment, at which an origin's answers change.

@@ -1,22 +1,47 @@
 //! What Redis held for one key at one moment.
 
-use super::{Millis, Record};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{Millis, Record, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
     Absent,
-    Bytes(Vec<u8>),
-    /// A hash, a list or another type that is not a string, by its Redis name.
-    OtherType(String),
+    Value(Value),
+    /// A key that was not read, with the name of its type: the group has no use for that type, or the key is too large.
+    Unread(String),
 }
 
 impl Content {
-    pub fn bytes(&self) -> Option<&[u8]> {
+    /// The digest of no key.
+    pub const ABSENT: u64 = 0;
+    /// The digest of any key that was not read.
+    pub const UNREAD: u64 = 1;
+
+    pub fn value(&self) -> Option<&Value> {
         match self {
-            Self::Bytes(bytes) => Some(bytes),
+            Self::Value(value) => Some(value),
             _ => None,
         }
     }
+
+    /// The bytes of a string.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.value()?.as_string()
+    }
+
+    /// Recognises the content later.
+    pub fn digest(&self) -> u64 {
+        match self {
+            Self::Unread(_) => Self::UNREAD,
+            _ => digest(self.value()),
+        }
+    }
+}
+
+/// As [`Content::digest`], for a value or for no key.
+pub fn digest(value: Option<&Value>) -> u64 {
+    value.map_or(Content::ABSENT, |value| xxh3_64_with_seed(value.bytes(), value.kind() as u64))
 }
 
 /// When Redis will drop a key.
@@ -44,4 +69,9 @@ pub struct Observed {
     pub content: Content,
     pub expiry: Expiry,
     pub record: Option<Record>,
+}
+
+impl Observed {
+    /// No key and no record.
+    pub const NOTHING: Self = Self { content: Content::Absent, expiry: Expiry::exactly(0), record: None };
 }

@@ -1,6 +1,6 @@
 //! The private note that goes with each key: whose value it holds, and when it is due.
 
-use super::Millis;
+use super::{AppEncoding, Encoding, Millis};
 
 /// What the key held when the record was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,20 +27,20 @@ pub struct Record {
     pub fresh_until: Millis,
     /// The Redis expiry that went with the write.
     pub expires_at: Millis,
-    /// [`digest`] of the key's bytes.
+    /// [`Content::digest`](super::Content::digest) of the key.
     pub digest: u64,
     /// The fingerprint of the group's settings.
     pub settings: u32,
     pub held: Held,
     /// The write was a fill, and `due_at` is its confirmation.
     pub unconfirmed: bool,
+    /// How many confirmations a value that followed the app's delete, or a cutover, has been given
+    /// times for. The last of them is at `due_at`. It is 0 once they are over.
+    pub confirmations: u8,
     /// The origin had something for the id; see [`has_rows`].
     pub found: bool,
-}
-
-/// Recognises a key's bytes, or their absence.
-pub fn digest(bytes: Option<&[u8]>) -> u64 {
-    bytes.map_or(0, xxhash_rust::xxh3::xxh3_64)
+    /// Only where the key does not hold what we loaded. It shares its bits with `confirmations`.
+    pub app_encoding: Option<AppEncoding>,
 }
 
 /// Whether `data` is more than "no such id" or an empty list, which is what an emptied table gives.
@@ -58,13 +58,18 @@ impl Record {
         }
         out.extend_from_slice(&self.digest.to_be_bytes());
         out.extend_from_slice(&self.settings.to_be_bytes());
-        out.extend_from_slice(&[self.held as u8, u8::from(self.unconfirmed) | u8::from(self.found) << 1]);
+        let detail =
+            self.app_encoding.map_or(self.confirmations, |app| app.encoding as u8 | u8::from(app.foreign) << 5);
+        out.extend_from_slice(&[self.held as u8, u8::from(self.unconfirmed) | u8::from(self.found) << 1 | detail << 2]);
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let bytes: &[u8; Self::SIZE] = bytes.first_chunk()?;
         let instant = |n: usize| bytes[n * 6..][..6].iter().fold(0, |sum, &b| sum << 8 | Millis::from(b));
         let kinds = [Held::Value, Held::NullMarker, Held::Absence, Held::Theirs, Held::Withheld];
+        let (held, detail) = (kinds.into_iter().find(|&kind| kind as u8 == bytes[42])?, bytes[43] >> 2);
+        let is_ours = !matches!(held, Held::Theirs | Held::Withheld);
+        let encoding = Encoding::numbered(detail & 31).filter(|_| !is_ours);
         Some(Self {
             keep_until: instant(0),
             loaded_at: instant(1),
@@ -73,9 +78,11 @@ impl Record {
             expires_at: instant(4),
             digest: u64::from_be_bytes(*bytes[30..].first_chunk()?),
             settings: u32::from_be_bytes(*bytes[38..].first_chunk()?),
-            held: kinds.into_iter().find(|&kind| kind as u8 == bytes[42])?,
+            held,
             unconfirmed: bytes[43] & 1 != 0,
             found: bytes[43] & 2 != 0,
+            confirmations: if is_ours { detail } else { 0 },
+            app_encoding: encoding.map(|encoding| AppEncoding { encoding, foreign: detail & 32 != 0 }),
         })
     }
 }
@@ -92,11 +99,13 @@ mod tests {
             due_at: 3,
             fresh_until: 4,
             expires_at: 5,
-            digest: digest(Some(b"")),
+            digest: crate::model::digest(Some(&"".into())),
             settings: 6,
             held: Held::NullMarker,
             unconfirmed: true,
             found: false,
+            confirmations: 0,
+            app_encoding: None,
         };
         let mut bytes = Vec::new();
         record.encode(&mut bytes);
@@ -104,5 +113,15 @@ mod tests {
         assert_eq!(hex, "40000000000001a2000000020000000000030000000000040000000000052d06800538d394c2000000060201");
         assert_eq!(Record::decode(&bytes), Some(record));
         assert_eq!(Record::decode(&bytes[1..]), None);
+
+        let pickle = Some(AppEncoding { encoding: Encoding::Pickle, foreign: true });
+        for (record, flags) in [
+            (Record { confirmations: 5, ..record }, 0x15),
+            (Record { held: Held::Theirs, app_encoding: pickle, ..record }, 0xA1),
+        ] {
+            bytes.clear();
+            record.encode(&mut bytes);
+            assert_eq!((bytes[43], Record::decode(&bytes)), (flags, Some(record)));
+        }
     }
 }

@@ -14,11 +14,13 @@ pub struct GroupSpec {
     pub timing: Timing,
     /// What to store for an id that does not exist, where the format has no marker of its own.
     pub null_value: Option<Vec<u8>>,
-    /// The share of a batch's formerly found ids that may vanish at once, from 0 to 1.
+    /// The share of the group's formerly found ids that may vanish at once, from 0 to 1.
     pub max_not_found: f64,
     /// Bare integers are cached values here, not counters.
     pub integers: bool,
     pub app_lock: Option<AppLock>,
+    /// The app itself makes the values, so it can read them whatever the key held before.
+    pub is_built_by_app: bool,
     /// Changes with the settings that decide what is stored. 0 matches any other.
     pub fingerprint: u32,
 }
@@ -29,6 +31,7 @@ impl GroupSpec {
         Self {
             key: KeyTemplate::new(key),
             mode: Mode::Reload,
+            is_built_by_app: format == Format::App,
             format,
             kind: RedisType::String,
             timing,
@@ -38,6 +41,11 @@ impl GroupSpec {
             app_lock: None,
             fingerprint: 0,
         }
+    }
+
+    /// Whether the group has a use for what is in a key of this type.
+    pub fn reads(&self, kind: RedisType) -> bool {
+        self.mode == Mode::Reload && (kind == self.kind || self.format == Format::App)
     }
 }
 
@@ -60,11 +68,13 @@ pub enum Format {
     Custom(CustomEnvelope),
     /// The bare value. `json` is false where it may be any bytes.
     Plain { json: bool },
+    /// Whatever the app builds, of any Redis type. It is never parsed.
+    App,
 }
 
 impl Format {
     pub fn is_envelope(&self) -> bool {
-        !matches!(self, Self::Plain { .. })
+        matches!(self, Self::Envelope | Self::Custom(_))
     }
 }
 
@@ -128,8 +138,6 @@ pub struct Timing {
     pub max_stale: Millis,
     pub confirm_after: Millis,
     pub null_ttl: Millis,
-    /// `max_stale` for a null marker. Where anyone can ask for any id, markers must not pile up.
-    pub null_stale: Millis,
     pub lease: Millis,
 }
 
@@ -190,7 +198,6 @@ impl TimingOptions {
             max_stale,
             confirm_after: self.confirm_after.unwrap_or(period.min(2000)),
             null_ttl: self.null_ttl.unwrap_or(ttl.min(120_000)),
-            null_stale: max_stale,
             lease: self.lease.unwrap_or((refresh_ahead / 2).clamp(SHORTEST_STEP, 10_000)),
         };
         let refuse = |field, problem| Err(TimingError { field, problem });

@@ -4,6 +4,8 @@
 pub const MOST_ELEMENTS: usize = 2000;
 /// The most bytes in the elements of a collection.
 pub const LARGEST_COLLECTION: usize = 512 << 10;
+/// The most bytes of values in one batch, unless it has only one key.
+pub const LARGEST_BATCH: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[cfg_attr(feature = "daemon", derive(schemars::JsonSchema))]

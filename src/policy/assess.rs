@@ -1,192 +1,169 @@
 //! What a key needs, from what Redis holds.
 
-use super::{Moment, due_before, full_life, jittered, last_moment, record_life};
-use crate::{
-    format::{self, Foreign},
-    model::{Content, Expiry, GroupSpec, Held, Millis, Mode, NEVER, Observed, Record, State, digest, has_rows},
+use super::{
+    extend,
+    status::{Assessment, KeyStatus, Moment, after_expiry, status_of_ours},
+    timing::{due_before, is_short_lived, last_moment, life, record_life},
 };
-
-/// A key's state, and when that will change if nobody touches it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct KeyStatus {
-    pub state: State,
-    pub due_at: Millis,
-    pub fresh_until: Millis,
-    /// When Redis drops the key; 0 if there is none.
-    pub expires_at: Millis,
-    /// When a load counts as late, and the key needs a top-up.
-    pub late_at: Millis,
-    /// A fill that is still to be loaded again.
-    pub unconfirmed: bool,
-    /// The key is exactly as we left it.
-    pub untouched: bool,
-    /// The id is known to have existed.
-    pub found: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Assessment {
-    pub status: KeyStatus,
-    /// The key's record, if the key holds what we last put there.
-    pub ours: Option<Record>,
-    pub foreign: Option<Foreign>,
-    /// A record to store, so that every replica agrees on when a value was first seen.
-    pub note: Option<Record>,
-    /// A new Redis expiry.
-    pub expire_at: Option<Millis>,
-}
+use crate::{
+    format::{self, Decoded, Foreign},
+    model::{
+        AppEncoding, Content, Encoding, Format, GroupSpec, Held, Mode, NEVER, Observed, Record, RedisType, State,
+        has_rows,
+    },
+};
 
 /// Decides what a key needs. `random`, from 0 to 1, is the jitter of an extension.
 pub fn assess(spec: &GroupSpec, seen: &Observed, moment: &Moment, random: f64) -> Assessment {
-    let bytes = seen.content.bytes();
-    let print = if matches!(seen.content, Content::OtherType(_)) { 1 } else { digest(bytes) };
-    let describing = seen.record.filter(|record| record.digest == print);
-    let record = describing.or(seen.record.filter(|record| record.keep_until > moment.now));
-    // A value can outlast its record in a long outage, and would then pass for new.
-    let life = record_life(&spec.timing);
-    let prolonged = describing
-        .filter(|record| seen.content != Content::Absent && record.keep_until < moment.now + life / 2)
-        .map(|record| Record { keep_until: moment.now + life, ..record });
-    let mut verdict = Assessment {
-        status: KeyStatus {
-            state: State::Missing,
-            due_at: 0,
-            fresh_until: 0,
-            expires_at: seen.expiry.at,
-            late_at: NEVER,
-            unconfirmed: false,
-            untouched: false,
-            found: record.is_some_and(|record| record.found),
-        },
-        ours: None,
-        foreign: None,
-        note: None,
-        expire_at: None,
-    };
-    let first_note = Record {
-        keep_until: moment.now + life,
+    let seen_now = Record {
+        keep_until: moment.now + record_life(&spec.timing),
         loaded_at: moment.now,
         due_at: NEVER,
         fresh_until: NEVER,
         expires_at: seen.expiry.at,
-        digest: print,
+        digest: seen.content.digest(),
         settings: spec.fingerprint,
         held: Held::Theirs,
         found: false,
         unconfirmed: false,
+        confirmations: 0,
+        app_encoding: None,
     };
     if spec.mode == Mode::Extend {
-        let first_seen = describing.filter(|record| last_moment(&spec.timing, record) >= moment.now);
-        // An absence is noted too, so that the same bytes count as new when they come back.
-        let worth_noting = spec.timing.max_stale != NEVER && (record.is_some() || seen.content != Content::Absent);
-        verdict.note = (first_seen.is_none() && worth_noting).then_some(first_note);
-        extend(spec, seen, &first_seen.unwrap_or(first_note), moment.now, random, &mut verdict);
-        return verdict;
+        return extend::assess(spec, seen, seen_now, random);
     }
+    let describing = seen.record.filter(|record| record.digest == seen_now.digest);
+    let record = describing.or(seen.record.filter(|record| record.keep_until > moment.now));
+    let key = Key { spec, seen, moment, seen_now, describing, record };
 
     // A counter can pass through a number that we once wrote.
-    let counter =
-        bytes.is_some_and(|bytes| format::is_counter(spec, bytes) && spec.null_value.as_deref() != Some(bytes));
-    if let Some(record) = describing.filter(|record| record.held != Held::Theirs && !counter) {
-        (verdict.ours, verdict.note) = (Some(record), prolonged);
-        verdict.status = status_of_ours(spec, &record, seen.expiry, moment);
-        if verdict.status.late_at <= moment.now {
-            verdict.expire_at = Some(last_moment(&spec.timing, &record));
-        }
-        return verdict;
+    let is_counter = seen.content.value().is_some_and(|value| format::is_counter(spec, value))
+        && spec.null_value.as_deref() != seen.content.bytes();
+    let is_awaited = seen.content == Content::Absent && key.remembered().is_some_and(|app| app.foreign);
+    if let Some(record) = describing.filter(|record| record.held != Held::Theirs && !is_counter && !is_awaited) {
+        return key.ours(record);
     }
-
-    let decoded = match &seen.content {
-        Content::Absent => return verdict,
-        Content::OtherType(_) => Err(Foreign::OtherType),
-        Content::Bytes(bytes) => format::decode(spec, bytes),
-    };
-    let status = &mut verdict.status;
-    match decoded {
-        Err(foreign) => {
-            (status.state, status.due_at, status.found) = (State::Foreign, NEVER, false);
-            verdict.foreign = Some(foreign);
+    match &seen.content {
+        Content::Absent => key.absent(),
+        Content::Unread(name) if RedisType::named(name) == Some(spec.kind) || spec.format == Format::App => {
+            key.foreign(Foreign::TooLarge)
         }
-        Ok(decoded) => {
-            status.found = has_rows(decoded.data);
-            let life = if decoded.data.is_some() { spec.timing.ttl } else { spec.timing.null_ttl };
-            let first_seen = describing.map_or(moment.now, |record| record.loaded_at);
-            // Their value is past a cutover only if it replaced one that was.
-            let behind = record.map_or(0, |record| record.loaded_at) < moment.cutovers.last;
-            let cutover = if behind { moment.cutovers.last } else { moment.cutovers.next };
-            let end = (first_seen + life).min(decoded.expire_at).min(seen.expiry.at);
-            status.fresh_until = end.min(cutover);
-            status.due_at = due_before(end, spec.timing.ahead_of(life)).min(cutover);
-            status.state = match decoded.data.is_some() {
-                _ if status.fresh_until <= moment.now => State::Stale,
-                true => State::Fresh,
-                false => State::NotFound,
-            };
-            verdict.note = (describing.is_none() && !behind).then_some(first_note).or(prolonged);
+        Content::Unread(_) => {
+            key.foreign(Foreign::Encoding(format::evidence(&seen.content).unwrap_or(Encoding::OtherType)))
         }
-    }
-    verdict
-}
-
-/// The status of a key that holds what `record` says we put there.
-pub fn status_of_ours(spec: &GroupSpec, record: &Record, expiry: Expiry, moment: &Moment) -> KeyStatus {
-    let timing = &spec.timing;
-    let ahead = timing.ahead_of(full_life(timing, record.held));
-    let other_settings = record.settings != spec.fingerprint && record.settings != 0 && spec.fingerprint != 0;
-    let end = match record.loaded_at {
-        loaded_at if loaded_at < moment.cutovers.last => moment.cutovers.last,
-        loaded_at if loaded_at <= moment.settings_since && other_settings => moment.settings_since.min(moment.now),
-        _ => moment.cutovers.next,
-    };
-    let (mut due_at, mut fresh_until) = (record.due_at.min(end), record.fresh_until.min(end));
-    let mut late_at = NEVER;
-    if matches!(record.held, Held::Value | Held::NullMarker) {
-        let limit = last_moment(timing, record);
-        if expiry.at + expiry.slack < record.expires_at && !expiry.may_be(limit) {
-            // Somebody cut its life short, so it is never topped up. An app that does this on
-            // every read must not cause a load on every read.
-            let calm = (record.loaded_at + timing.confirm_after).min(record.loaded_at.midpoint(expiry.at));
-            due_at = due_at.min(due_before(expiry.at, ahead).max(calm));
-            fresh_until = fresh_until.min(expiry.at);
-        } else if !expiry.may_be(limit) {
-            late_at = record.expires_at.min(limit) - ahead / 2;
+        Content::Value(value) => {
+            format::decode(spec, value).map_or_else(|why| key.foreign(why), |decoded| key.theirs(decoded))
         }
-    }
-    let state = match (record.held, moment.now < fresh_until) {
-        (Held::Withheld, _) => State::Foreign,
-        (Held::Value | Held::Theirs, true) => State::Fresh,
-        (Held::NullMarker | Held::Absence, true) => State::NotFound,
-        (Held::Absence, false) => State::Missing,
-        (_, false) => State::Stale,
-    };
-    KeyStatus {
-        state,
-        due_at,
-        fresh_until,
-        expires_at: expiry.at,
-        late_at,
-        unconfirmed: record.unconfirmed,
-        untouched: expiry.may_be(record.expires_at) && !other_settings,
-        found: record.found,
     }
 }
 
-/// `mode: extend`: reset a TTL that runs low, for as long as the value may live.
-fn extend(spec: &GroupSpec, seen: &Observed, first_seen: &Record, now: Millis, random: f64, verdict: &mut Assessment) {
-    let (timing, status) = (&spec.timing, &mut verdict.status);
-    status.due_at = NEVER;
-    if seen.content == Content::Absent {
-        return;
+struct Key<'a> {
+    spec: &'a GroupSpec,
+    seen: &'a Observed,
+    moment: &'a Moment,
+    /// The record of somebody else's value that is seen for the first time.
+    seen_now: Record,
+    /// The key's record, if it is of what the key holds now.
+    describing: Option<Record>,
+    /// The key's record, whatever the key holds.
+    record: Option<Record>,
+}
+
+impl Key<'_> {
+    /// What the app was last seen to keep here. A change of the settings forgets it.
+    fn remembered(&self) -> Option<AppEncoding> {
+        self.record
+            .filter(|record| record.settings == self.spec.fingerprint && !self.spec.is_built_by_app)?
+            .app_encoding
     }
-    let limit = last_moment(timing, first_seen);
-    let room = |expiry: Millis| expiry + seen.expiry.slack < limit;
-    if room(seen.expiry.at) && seen.expiry.at - timing.refresh_ahead <= now {
-        verdict.expire_at = Some((now + jittered(timing, timing.ttl, random)).min(limit));
+
+    fn evidence(&self) -> Option<Encoding> {
+        (!self.spec.is_built_by_app).then(|| format::evidence(&self.seen.content))?
     }
-    if room(status.expires_at) {
-        status.due_at = due_before(status.expires_at, timing.refresh_ahead);
+
+    /// `record` with a longer life, if it needs one. A value can outlast its record in a long outage, and
+    /// would then pass for new.
+    fn prolonged(&self, record: Option<Record>) -> Option<Record> {
+        let (timing, now) = (&self.spec.timing, self.moment.now);
+        let record = record
+            .filter(|record| record.keep_until < now + record_life(timing) / 2 && !is_short_lived(timing, record))?;
+        Some(Record { keep_until: self.seen_now.keep_until, ..record })
     }
-    let ages = limit < NEVER && seen.expiry.at < NEVER;
-    status.fresh_until = status.expires_at.min(if ages { first_seen.loaded_at + timing.ttl } else { NEVER });
-    status.state = if now < status.fresh_until { State::Fresh } else { State::Stale };
+
+    fn ours(&self, record: Record) -> Assessment {
+        let status = status_of_ours(self.spec, &record, self.seen.expiry, self.moment);
+        Assessment {
+            ours: Some(record),
+            app_encoding: self.remembered(),
+            note: self.prolonged(Some(record).filter(|_| self.seen.content != Content::Absent)),
+            expire_at: (status.late_at <= self.moment.now).then(|| last_moment(self.spec, &record)),
+            ..Assessment::of(status)
+        }
+    }
+
+    fn absent(&self) -> Assessment {
+        let app_encoding = self.remembered();
+        if let Some(app) = app_encoding.filter(|app| app.foreign) {
+            let status = KeyStatus { state: State::Foreign, due_at: NEVER, ..KeyStatus::MISSING };
+            let (foreign, note) = (Some(Foreign::Expected(app.encoding)), self.prolonged(self.record));
+            return Assessment { foreign, app_encoding, note, ..Assessment::of(status) };
+        }
+        let status = KeyStatus { found: self.record.is_some_and(|record| record.found), ..KeyStatus::MISSING };
+        let deleted = self.record.is_some_and(|record| record.expires_at > self.moment.now);
+        Assessment { app_encoding, deleted, ..Assessment::of(status) }
+    }
+
+    fn foreign(&self, why: Foreign) -> Assessment {
+        let evidence = self.evidence().filter(|_| why != Foreign::Integer);
+        let app_encoding = evidence.map(|encoding| AppEncoding { encoding, foreign: true });
+        let is_news = app_encoding.is_some() && app_encoding != self.remembered();
+        let (due_at, expires_at) = (after_expiry(self.seen.expiry), self.seen.expiry.at);
+        Assessment {
+            foreign: Some(why),
+            app_encoding: app_encoding.or(self.remembered()),
+            note: if is_news {
+                Some(Record { app_encoding, ..self.seen_now })
+            } else {
+                self.prolonged(app_encoding.and(self.record))
+            },
+            ..Assessment::of(KeyStatus { state: State::Foreign, due_at, expires_at, ..KeyStatus::MISSING })
+        }
+    }
+
+    /// The app's value, in a form that the group may well write.
+    fn theirs(&self, decoded: Decoded<'_>) -> Assessment {
+        let (spec, cutovers, now) = (self.spec, self.moment.cutovers, self.moment.now);
+        let evidence = decoded.data.and_then(|_| self.evidence());
+        // A load has shown such a value to be foreign, and only another load can show that this one is not.
+        let refusal = self.record.filter(|record| record.held == Held::Withheld);
+        if let Some(refusal) =
+            refusal.filter(|_| evidence.is_some() && evidence == self.remembered().map(|app| app.encoding))
+        {
+            return self.ours(refusal);
+        }
+
+        let found = has_rows(decoded.data);
+        let app_encoding = evidence.map(|encoding| AppEncoding { encoding, foreign: false }).or(self.remembered());
+        let seen_now = Record { found, app_encoding, ..self.seen_now };
+        let first_seen = self.describing.unwrap_or(seen_now);
+        let life = if decoded.data.is_some() { life(spec, &first_seen) } else { spec.timing.null_ttl };
+        // Their value is past a cutover only if it replaced one that was.
+        let behind = self.record.map_or(0, |record| record.loaded_at) < cutovers.last;
+        let cutover = if behind { cutovers.last } else { cutovers.next };
+        let end = (first_seen.loaded_at + life).min(decoded.expire_at).min(self.seen.expiry.at);
+        let status = KeyStatus {
+            state: match decoded.data {
+                _ if end.min(cutover) <= now => State::Stale,
+                Some(_) => State::Fresh,
+                None => State::NotFound,
+            },
+            due_at: due_before(end, spec.timing.ahead_of(life)).min(cutover),
+            fresh_until: end.min(cutover),
+            expires_at: self.seen.expiry.at,
+            found,
+            ..KeyStatus::MISSING
+        };
+        let note = (self.describing.is_none() && !behind).then_some(seen_now).or(self.prolonged(self.describing));
+        Assessment { app_encoding, note, ..Assessment::of(status) }
+    }
 }

@@ -1,6 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
+use crate::model::{Cutovers, Encoding, GroupSpec, Held, Millis, NEVER, Value};
 use crate::{
     format::{self, Foreign},
     model::{Content, Expiry, Format, Mode, Observed, State, TimingOptions},
@@ -17,24 +18,29 @@ fn spec(format: Format) -> GroupSpec {
 }
 
 fn at(now: Millis) -> Moment {
-    Moment { now, cutovers: Cutovers::NONE, settings_since: 0 }
+    Moment { now, cutovers: Cutovers::NONE, settings_since: 0, live_settings: [].into() }
 }
 
 fn theirs(bytes: &[u8], expires_at: Millis) -> Observed {
-    Observed { content: Content::Bytes(bytes.into()), expiry: Expiry::exactly(expires_at), record: None }
+    Observed { content: Content::Value(bytes.into()), expiry: Expiry::exactly(expires_at), record: None }
 }
 
-const ABSENT: Observed = Observed { content: Content::Absent, expiry: Expiry::exactly(0), record: None };
+const ABSENT: Observed = Observed::NOTHING;
+
+fn instant(now: Millis) -> Load {
+    Load { began: now, ended: now, cutovers: Cutovers::NONE, takeover: false, expected: None }
+}
 
 /// What Redis holds after an instant load of `data` over `before`.
 fn load(spec: &GroupSpec, before: &Observed, data: Option<&[u8]>, moment: Moment, random: f64) -> Observed {
-    let ours = assess(spec, before, &moment, 0.0).ours;
-    let load = Load { began: moment.now, ended: moment.now, cutovers: moment.cutovers, takeover: false };
-    let plan = plan(spec, data.map(Into::into), (before.content.bytes(), ours.as_ref()), &load, random).unwrap();
+    let (assessment, load) =
+        (assess(spec, before, &moment, 0.0), Load { cutovers: moment.cutovers, ..instant(moment.now) });
+    let before_it = Before { content: &before.content, assessment: &assessment, listed: true };
+    let plan = plan(spec, Data { value: data.map(Into::into), ttl: None }, before_it, &load, random).unwrap();
     if plan.record.held == Held::Withheld {
         return Observed { record: Some(plan.record), ..before.clone() };
     }
-    let content = plan.value.map_or(Content::Absent, Content::Bytes);
+    let content = plan.value.map_or(Content::Absent, Content::Value);
     Observed { content, expiry: Expiry::exactly(plan.record.expires_at), record: Some(plan.record) }
 }
 
@@ -102,19 +108,19 @@ fn a_value_that_outlasts_its_record_does_not_pass_for_new() {
 }
 
 #[test]
-fn what_is_not_recognised_is_foreign_and_never_due() {
+fn what_is_not_recognised_is_foreign_and_due_only_once_it_has_expired() {
     let envelope = br#"{"data":{"id":7},"expireTime":1}"#;
     for (format, bytes, why) in [
         (PLAIN, &b"-12"[..], Foreign::Integer),
         (PLAIN, b"hello", Foreign::NotJson),
         (PLAIN, envelope, Foreign::Envelope),
-        (PLAIN, b"\xAC\xED\x00\x05sr", Foreign::JavaSerialised),
-        (Format::Plain { json: false }, b"\x80\x04K\x01.", Foreign::Pickle),
+        (PLAIN, b"\xAC\xED\x00\x05sr", Foreign::Encoding(Encoding::Java)),
+        (Format::Plain { json: false }, b"\x80\x04K\x01.", Foreign::Encoding(Encoding::Pickle)),
         (Format::Envelope, ROW, Foreign::NotEnvelope),
         (Format::Envelope, b"[1,{}]", Foreign::NotEnvelope),
     ] {
         let verdict = assess(&spec(format), &theirs(bytes, START + 1), &at(START), 0.0);
-        assert_eq!((verdict.foreign, verdict.status.due_at), (Some(why), NEVER));
+        assert_eq!((verdict.foreign, verdict.status.due_at), (Some(why), START + 2));
     }
 }
 
@@ -126,10 +132,18 @@ fn a_counter_is_not_created_and_other_text_is_not_replaced_by_json() {
         let status = status(&spec, &after, START);
         assert_eq!((after.content, status.state, status.due_at), (before.content, State::Foreign, START + 20 * MINUTE));
     }
-    let takeover = Load { began: START, ended: START, cutovers: Cutovers::NONE, takeover: true };
-    assert_eq!(plan(&spec, Some(ROW.into()), (Some(b"a:1:{}"), None), &takeover, 0.0).unwrap().value.unwrap(), ROW);
+    let php = theirs(b"a:1:{}", NEVER);
+    let before = Before { content: &php.content, assessment: &assess(&spec, &php, &at(START), 0.0), listed: true };
+    let taken = plan(
+        &spec,
+        Data { value: Some(ROW.into()), ttl: None },
+        before,
+        &Load { takeover: true, ..instant(START) },
+        0.0,
+    );
+    assert_eq!(taken.unwrap().value, Some(Value::from(ROW)));
     let counted = GroupSpec { integers: true, ..spec };
-    assert_eq!(load(&counted, &ABSENT, Some(b"5"), at(START), 0.0).content, Content::Bytes(b"5".into()));
+    assert_eq!(load(&counted, &ABSENT, Some(b"5"), at(START), 0.0).content, Content::Value("5".into()));
 }
 
 #[test]
@@ -138,7 +152,7 @@ fn a_cutover_makes_a_key_due_then_and_no_earlier_and_the_reload_is_a_fill() {
     let before = |now| Moment { cutovers: Cutovers { last: 0, next: cutover }, ..at(now) };
     let after = |now| Moment { cutovers: Cutovers { last: cutover, next: NEVER }, ..at(now) };
     let seen = load(&spec, &confirmed(&spec, Some(ROW)), Some(ROW), before(START), 0.0);
-    assert_eq!(format::decode(&spec, seen.content.bytes().unwrap()).unwrap().expire_at, cutover);
+    assert_eq!(format::decode(&spec, seen.content.value().unwrap()).unwrap().expire_at, cutover);
     assert_eq!(assess(&spec, &seen, &before(cutover - 1), 0.0).status.due_at, cutover);
     assert_eq!(assess(&spec, &seen, &after(cutover), 0.0).status.state, State::Stale);
     assert!(load(&spec, &seen, Some(ROW), after(cutover), 0.0).record.unwrap().unconfirmed);
@@ -147,12 +161,16 @@ fn a_cutover_makes_a_key_due_then_and_no_earlier_and_the_reload_is_a_fill() {
 }
 
 #[test]
-fn new_settings_outdate_only_what_was_loaded_before_them() {
+fn new_settings_outdate_what_was_loaded_before_them_or_by_a_replica_that_has_stopped() {
     let seen = confirmed(&spec(PLAIN), Some(ROW));
     let changed = GroupSpec { fingerprint: 2, ..spec(Format::Envelope) };
-    let since = |settings_since| assess(&changed, &seen, &Moment { settings_since, ..at(START + 10) }, 0.0);
+    let since = |settings_since| {
+        assess(&changed, &seen, &Moment { settings_since, live_settings: [1].into(), ..at(START + 10) }, 0.0)
+    };
     assert_eq!((since(START + 5).foreign, since(START + 5).status.due_at), (None, START + 5));
     assert!(since(START - 5).status.due_at > START + MINUTE);
+    let once_the_writer_has_stopped = assess(&changed, &seen, &at(START + 10), 0.0);
+    assert_eq!(once_the_writer_has_stopped.status.due_at, START + ANNOUNCED_WITHIN);
 }
 
 #[test]
@@ -165,6 +183,79 @@ fn extending_stops_at_the_values_age_and_leaves_a_key_without_a_ttl() {
     assert_eq!(assess(&spec, &seen, &at(START + 40 * MINUTE), 0.0).expire_at, None);
     assert_eq!(assess(&spec, &seen, &at(START + 45 * MINUTE), 0.0).expire_at, Some(START + 60 * MINUTE));
     assert_eq!(assess(&spec, &theirs(b"12", NEVER), &at(START), 0.0).expire_at, None);
+}
+
+/// The times of the loads that follow `first`, in seconds after `START`, until one earns a full period.
+fn confirmations(spec: &GroupSpec, mut seen: Observed, moment: impl Fn(Millis) -> Moment) -> Vec<Millis> {
+    let mut times = Vec::new();
+    while let Some(record) = seen.record.filter(|record| record.unconfirmed || record.confirmations > 0) {
+        times.push((record.due_at - START) / 1000);
+        seen = load(spec, &seen, Some(ROW), moment(record.due_at), 0.0);
+    }
+    times
+}
+
+#[test]
+fn a_delete_or_a_cutover_is_confirmed_at_growing_gaps_and_a_cold_fill_once() {
+    let spec = spec(PLAIN);
+    let old = load(&spec, &load(&spec, &ABSENT, Some(ROW), at(START - 9000), 0.0), Some(ROW), at(START - 7000), 0.0);
+    let deleted = Observed { record: old.record, ..ABSENT };
+    let after = |before: &Observed, moment: &dyn Fn(Millis) -> Moment| {
+        confirmations(&spec, load(&spec, before, Some(ROW), moment(START), 0.0), moment)
+    };
+    assert_eq!(after(&ABSENT, &at), [2]);
+    assert_eq!(after(&deleted, &at), [2, 6, 14, 30, 64, 130]);
+    assert_eq!(
+        after(&old, &|now| Moment { cutovers: Cutovers { last: START, next: NEVER }, ..at(now) }),
+        [2, 6, 14, 30, 64, 130]
+    );
+}
+
+#[test]
+fn a_plain_value_outlives_the_next_cutover_only_by_the_time_for_a_reload() {
+    let (spec, cutover) = (spec(PLAIN), START + MINUTE);
+    let moment = Moment { cutovers: Cutovers { last: 0, next: cutover }, ..at(START) };
+    assert_eq!(load(&spec, &ABSENT, Some(ROW), moment, 0.0).expiry.at, cutover + spec.timing.refresh_ahead);
+}
+
+#[test]
+fn a_key_at_which_another_serialisation_was_seen_stays_unfilled_until_the_settings_change() {
+    let column = Format::Plain { json: false };
+    for (format, bytes, is_filled) in [
+        (PLAIN, &b"\x80\x04K\x01."[..], false),
+        (PLAIN, br#"{"value":{"id":7},"expires":1798859045678}"#, false),
+        (column.clone(), b"!\x80\x04K\x01.", false),
+        (column.clone(), b"a:1:{s:2:\"id\";i:7;}", false),
+        (Format::Envelope, ROW, false),
+        (PLAIN, b"", true),
+        (PLAIN, b"*", true),
+        (column, ROW, true),
+    ] {
+        let spec = spec(format);
+        let gone = Observed { record: assess(&spec, &theirs(bytes, START + 1), &at(START), 0.0).note, ..ABSENT };
+        let fills = |spec: &GroupSpec| load(spec, &gone, Some(ROW), at(START + 5), 0.0).content != Content::Absent;
+        assert_eq!(fills(&spec), is_filled, "{}", bytes.escape_ascii());
+        assert!(fills(&GroupSpec { fingerprint: 2, ..spec }));
+    }
+}
+
+#[test]
+fn springs_null_marker_means_no_such_id_and_stays_while_that_is_so() {
+    let (spec, marker) = (spec(PLAIN), theirs(format::SPRING_NULL, NEVER));
+    assert_eq!(status(&spec, &marker, START).state, State::NotFound);
+    assert_eq!(load(&spec, &marker, None, at(START), 0.0).content, marker.content);
+    assert_eq!(load(&spec, &marker, Some(ROW), at(START), 0.0).content, Content::Value(ROW.into()));
+}
+
+#[test]
+fn a_value_that_the_app_built_gets_the_apps_ttl_and_is_due_in_proportion() {
+    let (spec, absent) = (spec(Format::App), Assessment::of(KeyStatus::MISSING));
+    let confirmed = Assessment { ours: confirmed(&spec, Some(ROW)).record, ..absent };
+    let before = Before { content: &Content::Absent, assessment: &confirmed, listed: true };
+    let record =
+        plan(&spec, Data { value: Some("7".into()), ttl: Some(3000) }, before, &instant(START), 0.9).unwrap().record;
+    assert_eq!((record.held, record.expires_at, record.due_at), (Held::Value, START + 3000, START + 2000));
+    assert_eq!(last_moment(&spec, &record), START + 6000);
 }
 
 proptest! {

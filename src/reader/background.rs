@@ -17,8 +17,8 @@ use crate::{
 /// How long a stale key is left alone after a try that found it locked, and after one that failed.
 const AFTER_BUSY: Duration = Duration::from_millis(100);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
-/// With the waits between them, these span about a minute.
-const CONFIRMATION_TRIES: u32 = 10;
+/// Enough for all the confirmations that follow a delete, and for some minutes of failures.
+const CONFIRMATION_TRIES: u32 = 20;
 
 impl<T: Cacheable> Core<T> {
     /// Starts to reload those of `ids` that nobody here is reloading. Without a free permit it does
@@ -45,7 +45,7 @@ impl<T: Cacheable> Core<T> {
                     let written = matches!(report.outcome, Outcome::Written | Outcome::NotFound);
                     report
                         .status
-                        .filter(|status| written && status.unconfirmed)
+                        .filter(|status| written && status.confirming)
                         .map(|status| ((*id).to_owned(), status.due_at))
                 };
                 core.confirm(ids.iter().zip(&reports).filter_map(written).collect(), &load);
@@ -87,7 +87,12 @@ impl<T: Cacheable> Core<T> {
         let reports = self.reload(&ids, load).await;
         let retry_at = self.store().now() + retry_in;
         let still_due = |(id, report): (&str, Report)| match report.status {
-            Some(status) => status.unconfirmed.then(|| (id.to_owned(), status.due_at.max(retry_at))),
+            Some(status) => status.confirming.then(|| {
+                (
+                    id.to_owned(),
+                    if report.outcome == Outcome::Written { status.due_at } else { status.due_at.max(retry_at) },
+                )
+            }),
             None => Some((id.to_owned(), retry_at)),
         };
         ids.into_iter().zip(reports).filter_map(still_due).collect()

@@ -170,9 +170,12 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static> 
         if self.timing.jitter.is_some_and(|share| !(0.0..=0.5).contains(&share)) {
             return Err("jitter must be from 0.0 to 0.5".into());
         }
-        let mut timing = self.timing.resolve(true).map_err(|error| error.to_string())?;
-        timing.null_stale = timing.max_stale.min(timing.null_ttl);
+        let timing = self.timing.resolve(true).map_err(|error| error.to_string())?;
         // The app's loader is the authority on what exists.
-        Ok(GroupSpec { max_not_found: 1.0, ..GroupSpec::new(&self.key, Format::Envelope, timing) })
+        Ok(GroupSpec {
+            max_not_found: 1.0,
+            is_built_by_app: true,
+            ..GroupSpec::new(&self.key, Format::Envelope, timing)
+        })
     }
 }

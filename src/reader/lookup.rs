@@ -39,7 +39,7 @@ impl<T: Cacheable> Core<T> {
     pub fn remember(&self, id: &str, mark: ReadMark, value: &Value<T>, expire_at: Millis) {
         let Some(local) = &self.local else { return };
         let timing = &self.spec().timing;
-        let max_stale = if value.is_some() { timing.max_stale } else { timing.null_stale };
+        let max_stale = if value.is_some() { timing.max_stale } else { timing.max_stale.min(timing.null_ttl) };
         local.put(id, mark, value.clone(), expire_at - self.store().now(), max_stale);
     }
 

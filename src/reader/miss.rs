@@ -15,7 +15,7 @@ use super::{
 use crate::{
     model::{Millis, State, duration},
     policy,
-    refresh::{Demand, Job, Loader, Outcome, Report},
+    refresh::{Demand, Interest, Job, Loader, Outcome, Report},
 };
 
 /// Why Redis gave no value.
@@ -136,9 +136,14 @@ impl<T: Cacheable> Core<T> {
         loaded_since: impl Fn(usize) -> Millis,
     ) -> Vec<Report> {
         let jobs: Vec<Job<'_>> = (0..ids.len())
-            .map(|index| Job { id: ids[index], untouched: false, loaded_since: loaded_since(index) })
+            .map(|index| Job {
+                id: ids[index],
+                interest: Interest::Unlisted,
+                loaded_since: loaded_since(index),
+                ..Job::default()
+            })
             .collect();
-        if jobs.is_empty() { Vec::new() } else { self.refresher.refresh(&jobs, attempt, Demand::default(), &[]).await }
+        if jobs.is_empty() { Vec::new() } else { self.refresher.refresh(&jobs, attempt, Demand::default()).await }
     }
 
     async fn load_uncached(&self, wanted: Vec<Wanted<T>>, load: &Load<T>) {

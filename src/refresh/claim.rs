@@ -1,9 +1,13 @@
 //! The first step: lock the keys, and check under the lock which are due after all.
 
-use super::{Demand, Inspection, Job, Outcome, Refresher, Report};
+use super::{
+    inspect::Seen,
+    job::{Demand, Interest, Job, Outcome, Report},
+    refresher::Refresher,
+};
 use crate::{
-    model::{Content, Expiry, Held, Observed, Record, State},
-    policy,
+    model::{Expiry, Held, Millis, Observed, State},
+    policy::{self, Assessment},
     store::{Key, Lease},
 };
 
@@ -12,11 +16,19 @@ pub(super) struct Claim<'a> {
     /// Its place among the jobs.
     pub index: usize,
     pub key: &'a Key<'a>,
-    /// `None` while the key is taken to be as its record says.
-    pub content: Option<Content>,
-    pub expiry: Expiry,
-    pub ours: Option<Record>,
-    pub found: bool,
+    pub interest: Interest,
+    /// What the key must still be at the commit.
+    pub seen: Seen,
+}
+
+fn is_due(job: &Job<'_>, assessment: &Assessment, demand: Demand, now: Millis) -> bool {
+    let status = &assessment.status;
+    match status.state {
+        _ if job.interest == Interest::Confirmation => status.confirming && status.due_at <= now,
+        State::Foreign if demand.takeover => true,
+        _ if assessment.foreign.is_some() => false,
+        _ => status.due_at <= now || assessment.ours.map_or(0, |record| record.loaded_at) < job.loaded_since,
+    }
 }
 
 impl Refresher {
@@ -35,11 +47,15 @@ impl Refresher {
             return Vec::new();
         }
 
-        let moment = self.moment();
-        let demanded = |index: usize, ours: Option<Record>| {
-            ours.map_or(0, |record| record.loaded_at) < demand.loaded_since.max(jobs[index].loaded_since)
+        let (moment, mut claims) = (self.moment(), Vec::with_capacity(keys.len()));
+        let mut claim_if_due = |index: usize, mut seen: Seen, now| {
+            let (job, key) = (&jobs[index], &keys[index]);
+            seen.assessment.deleted &= !job.evicted;
+            let is_due = is_due(job, &seen.assessment, demand, now);
+            claims.extend(is_due.then_some(Claim { index, key, interest: job.interest, seen }));
+            is_due
         };
-        let (mut claims, mut unread, mut unrecorded) = (Vec::with_capacity(keys.len()), Vec::new(), Vec::new());
+        let (mut unread, mut unrecorded) = (Vec::new(), Vec::new());
         for (index, lock) in locks.into_iter().enumerate() {
             match lock {
                 Err(error) => reports[index] = error.into(),
@@ -47,17 +63,13 @@ impl Refresher {
                 Ok(Some(Some(record))) if jobs[index].untouched && record.held == Held::Value => {
                     let expiry = Expiry::exactly(record.expires_at);
                     let status = policy::status_of_ours(&self.spec, &record, expiry, &moment);
-                    let due = status.due_at <= moment.now || demanded(index, Some(record));
-                    if due && status.untouched && moment.now < status.late_at.min(record.expires_at) {
-                        claims.push(Claim {
-                            index,
-                            key: &keys[index],
-                            content: None,
-                            expiry,
-                            ours: Some(record),
-                            found: record.found,
-                        });
-                    } else {
+                    let seen = Seen {
+                        digest: record.digest,
+                        expiry,
+                        assessment: Assessment { ours: Some(record), ..Assessment::of(status) },
+                    };
+                    let is_in_time = status.untouched && moment.now < status.late_at.min(record.expires_at);
+                    if !(is_in_time && claim_if_due(index, seen, moment.now)) {
                         unread.push(index);
                     }
                 }
@@ -67,49 +79,23 @@ impl Refresher {
         }
 
         // In a cold fill there is nothing to read, and one command shows that.
-        let unrecorded_keys: Vec<&Key<'_>> = unrecorded.iter().map(|&index| &keys[index]).collect();
-        for (index, absent) in unrecorded.into_iter().zip(self.store.all_are(&unrecorded_keys, false).await) {
-            if absent == Ok(true) {
-                let seen = Observed { content: Content::Absent, expiry: Expiry::exactly(0), record: None };
-                reports[index].status = Some(policy::assess(&self.spec, &seen, &moment, 0.0).status);
-                claims.push(Claim {
-                    index,
-                    key: &keys[index],
-                    content: Some(seen.content),
-                    expiry: seen.expiry,
-                    ours: None,
-                    found: false,
-                });
+        let keys_at = |indexes: &[usize]| indexes.iter().map(|&index| &keys[index]).collect::<Vec<_>>();
+        for (&index, absent) in unrecorded.iter().zip(self.store.all_are(&keys_at(&unrecorded), false).await) {
+            let seen = self.assess(keys[index].id, Observed::NOTHING, &moment).without_value();
+            if absent == Ok(true) && claim_if_due(index, seen, moment.now) {
+                reports[index].status = Some(seen.assessment.status);
             } else {
                 unread.push(index);
             }
         }
 
-        let unread_keys: Vec<&Key<'_>> = unread.iter().map(|&index| &keys[index]).collect();
-        let mut inspections = self.inspect(&unread_keys).await;
-        let adjusted = self.adjust_ttls(&unread_keys, &mut inspections).await;
+        let checked = self.check(&keys_at(&unread)).await;
         let now = self.store.now();
-        for ((index, inspection), report) in unread.into_iter().zip(inspections).zip(adjusted) {
+        for (index, (report, seen)) in unread.into_iter().zip(checked) {
             reports[index] = report;
-            let Ok(Inspection { seen, verdict }) = inspection else { continue };
-            let due = match verdict.status.state {
-                State::Foreign if demand.takeover => true,
-                _ if verdict.foreign.is_some() => false,
-                _ => verdict.status.due_at <= now || demanded(index, verdict.ours),
-            };
-            if due {
-                let (content, found) = (Some(seen.content), verdict.status.found);
-                claims.push(Claim {
-                    index,
-                    key: &keys[index],
-                    content,
-                    expiry: seen.expiry,
-                    ours: verdict.ours,
-                    found,
-                });
-            }
+            seen.map(|seen| claim_if_due(index, seen, now));
         }
-        claims.sort_by_key(|claim| claim.index);
+        claims.sort_unstable_by_key(|claim| claim.index);
         claims
     }
 }

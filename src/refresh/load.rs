@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
-use super::{Demand, Loader, Outcome, Refresher, Report, claim::Claim};
+use super::{
+    claim::Claim,
+    job::{Demand, Interest, Loader, Outcome, Report},
+    refresher::Refresher,
+    sample::has_no_row,
+};
 use crate::{
-    model::{Loaded, has_rows},
-    policy::{self, Load, VANISHING_SAMPLE},
-    store::Lease,
+    model::{Content, Loaded},
+    policy::{Data, Load},
+    store::{Key, Lease},
 };
 
-/// A claim, with its data if the id exists.
-pub(super) type Answer<'a> = (Claim<'a>, Option<Vec<u8>>);
+pub(super) type Answer<'a> = (Claim<'a>, Data);
 
 impl Refresher {
     pub(super) async fn load<'a>(
@@ -19,7 +23,6 @@ impl Refresher {
         mut claims: Vec<Claim<'a>>,
         loader: &impl Loader,
         demand: Demand,
-        witnesses: &[&str],
         reports: &mut [Report],
     ) -> Option<(Load, Vec<Answer<'a>>)> {
         if claims.is_empty() {
@@ -48,70 +51,57 @@ impl Refresher {
 
         let moment = self.moment();
         let mut loaded = loader.load(&ids).await;
-        let doubt = match demand.accept_vanishing {
-            _ if loaded.len() != ids.len() => Some("the loader did not give one answer for each id".into()),
-            false => self.doubt(&claims, &loaded, witnesses, loader).await,
-            true => None,
-        };
-        if let Some(reason) = doubt {
-            loaded = vec![Loaded::Failed(reason); ids.len()];
+        if loaded.len() != ids.len() {
+            loaded = vec![Loaded::Failed("the loader did not give one answer for each id".into()); ids.len()];
         }
+        if !demand.accept_vanishing
+            && let Some(reason) = self.mass_deletion(&claims, &loaded, loader).await
+        {
+            loaded.iter_mut().filter(|it| has_no_row(it)).for_each(|it| *it = Loaded::Failed(reason.clone()));
+        }
+        self.read_rewritten(&mut claims, &mut loaded).await;
 
         let mut answers = Vec::with_capacity(claims.len());
         let mut last_reason: Arc<str> = Arc::default();
         for (claim, loaded) in claims.into_iter().zip(loaded) {
+            let outcome = &mut reports[claim.index].outcome;
+            let is_unmarked = claim.interest == Interest::UnlistedWithoutMarker && claim.seen.digest == Content::ABSENT;
             match loaded {
-                Loaded::Found(data) => answers.push((claim, Some(data.into_bytes()))),
-                Loaded::NotFound => answers.push((claim, None)),
+                _ if is_unmarked && has_no_row(&loaded) => *outcome = Outcome::Unmarked,
+                Loaded::Found(value) => answers.push((claim, Data { value: Some(value), ttl: None })),
+                Loaded::Built { value, ttl } => answers.push((claim, Data { value: Some(value), ttl })),
+                Loaded::NotFound => answers.push((claim, Data::default())),
+                Loaded::Deferred | Loaded::Rewritten => *outcome = Outcome::Deferred,
                 Loaded::Failed(reason) => {
                     if *last_reason != *reason {
                         last_reason = reason.into();
                     }
-                    reports[claim.index].outcome = Outcome::Failed(last_reason.clone());
+                    *outcome = Outcome::Failed(last_reason.clone());
                 }
             }
         }
-        Some((
-            Load { began: moment.now, ended: self.store.now(), cutovers: moment.cutovers, takeover: demand.takeover },
-            answers,
-        ))
+        let (began, ended) = (moment.now, self.store.now());
+        Some((Load { began, ended, cutovers: moment.cutovers, takeover: demand.takeover, expected: None }, answers))
     }
 
-    /// Why the origin's "no such id" is not to be believed. Jitter makes small batches, and in
-    /// those an emptied table looks like a few deletions, so the witnesses make up the numbers.
-    async fn doubt(
-        &self,
-        claims: &[Claim<'_>],
-        loaded: &[Loaded],
-        witnesses: &[&str],
-        loader: &impl Loader,
-    ) -> Option<String> {
-        let formerly = || claims.iter().zip(loaded).filter(|(claim, _)| claim.found).map(|(_, loaded)| loaded);
-        let (mut asked, mut vanished) = (formerly().count(), formerly().filter(|l| is_gone(l)).count());
-        if vanished > 0 && asked < VANISHING_SAMPLE && self.spec.max_not_found < 1.0 {
-            let outside = witnesses.iter().copied().filter(|id| claims.iter().all(|claim| claim.key.id != *id));
-            let others: Vec<&str> = outside.take(VANISHING_SAMPLE - asked).collect();
-            if asked + others.len() < VANISHING_SAMPLE {
-                return None;
-            }
-            for answer in loader.load(&others).await {
-                asked += 1;
-                vanished += usize::from(is_gone(&answer) || matches!(answer, Loaded::Failed(_)));
-            }
+    /// Where the app has rewritten a key by itself, what is there now is the loaded value.
+    async fn read_rewritten(&self, claims: &mut [Claim<'_>], loaded: &mut [Loaded]) {
+        let rewritten: Vec<_> =
+            claims.iter_mut().zip(loaded).filter(|(_, loaded)| **loaded == Loaded::Rewritten).collect();
+        let keys: Vec<&Key<'_>> = rewritten.iter().map(|(claim, _)| claim.key).collect();
+        let (inspections, now) = (self.store.inspect(&self.spec, &keys, &self.size).await, self.store.now());
+        for ((claim, loaded), seen) in rewritten.into_iter().zip(inspections) {
+            let Ok(seen) = seen else { continue };
+            let (before, digest) = (claim.seen.expiry, seen.content.digest());
+            let has_moved = seen.expiry.at > before.at + before.slack || seen.expiry.at + seen.expiry.slack < before.at;
+            let has_no_ttl = seen.expiry.at == crate::model::NEVER;
+            *loaded = match seen.content {
+                Content::Value(value) if digest != claim.seen.digest || has_moved => {
+                    (claim.seen.digest, claim.seen.expiry) = (digest, seen.expiry);
+                    Loaded::Built { value, ttl: (!has_no_ttl).then(|| (seen.expiry.at - now).max(1)) }
+                }
+                _ => Loaded::Failed("the endpoint answered, but did not write the key; check path and key".into()),
+            };
         }
-        policy::too_many_vanished(&self.spec, vanished, asked).then(|| {
-            format!(
-                "{vanished} of {asked} ids that had a row have none now, which is over max_not_found; \
-                 if they are really gone, run `keepwarm warm --force`"
-            )
-        })
-    }
-}
-
-fn is_gone(loaded: &Loaded) -> bool {
-    match loaded {
-        Loaded::Found(data) => !has_rows(Some(data.bytes())),
-        Loaded::NotFound => true,
-        Loaded::Failed(_) => false,
     }
 }

@@ -1,11 +1,11 @@
-//! What replicas share beside the keys: pauses, budgets and the server's memory.
+//! What replicas share beside the keys: budgets and the server's memory.
 
 use std::time::Duration;
 
 use redis::Value;
 
 use super::{Store, StoreError, scripts};
-use crate::model::{KeyTemplate, duration};
+use crate::model::duration;
 
 /// Summed over all primaries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,25 +17,7 @@ pub struct Memory {
     pub evicted: u64,
 }
 
-fn pause_key(template: &KeyTemplate) -> String {
-    format!("keepwarm:pause:{}", template.as_str())
-}
-
 impl Store {
-    pub async fn is_paused(&self, template: &KeyTemplate) -> Result<bool, StoreError> {
-        self.query(redis::cmd("EXISTS").arg(pause_key(template))).await
-    }
-
-    pub async fn set_paused(&self, template: &KeyTemplate, paused: bool) -> Result<(), StoreError> {
-        let key = pause_key(template);
-        self.query(&if paused {
-            redis::cmd("SET").arg(key).arg(self.now()).take()
-        } else {
-            redis::cmd("DEL").arg(key).take()
-        })
-        .await
-    }
-
     /// Spends one request of the budget of the origin at `address`, or says how long to wait.
     ///
     /// The burst is half a second's worth. It has to be saved up, so losing the budget grants none,

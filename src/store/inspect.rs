@@ -1,24 +1,31 @@
 //! Reading keys and their records, with read commands only.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use redis::{Cmd, FromRedisValue, Pipeline, Value};
+use redis::{Cmd, FromRedisValue as _, Pipeline, Value};
 
 use super::{Key, PerKey, Store, StoreError, link, parts::Part};
-use crate::model::{Content, Expiry, KeyTemplate, NEVER, Observed, Record};
+use crate::model::{Content, Expiry, GroupSpec, KeyTemplate, NEVER, Observed, Record};
 
 /// How large a group's values have lately been, so that no read of them holds Redis for long.
 #[derive(Debug)]
-pub struct ValueSize(AtomicUsize);
+pub struct ValueSize(AtomicUsize, AtomicBool);
 
 impl Default for ValueSize {
-    /// Large, until some have been seen.
     fn default() -> Self {
-        Self(AtomicUsize::new(25_000))
+        Self(AtomicUsize::new(Self::GUESS), AtomicBool::new(true))
     }
 }
 
 impl ValueSize {
+    /// Large, for until some have been seen.
+    pub const GUESS: usize = 16_000;
+
+    /// Whether no value has been seen yet.
+    pub fn is_guess(&self) -> bool {
+        self.1.load(Relaxed)
+    }
+
     pub fn get(&self) -> usize {
         self.0.load(Relaxed)
     }
@@ -28,21 +35,22 @@ impl ValueSize {
         let (count, sum) = sizes.fold((0, 0), |(count, sum), size| (count + 1, sum + size));
         // It rises at once, and falls quickly only on the word of many keys.
         let least = if count < 8 { self.get() * 3 / 4 } else { self.get() / 8 };
+        self.1.fetch_and(count == 0, Relaxed);
         self.0.store((sum / count.max(1)).max(least), Relaxed);
     }
 }
 
 /// What any key weighs in a request, beside its value.
-const KEY_WEIGHT: usize = 400;
+pub(super) const KEY_WEIGHT: usize = 400;
 
 type Replies = std::vec::IntoIter<Value>;
 
 impl Store {
     /// Reads each key and its record. The record is read first, so that a commit in between can
     /// only make the key look like somebody else's under a record that no longer stands.
-    pub async fn inspect(&self, template: &KeyTemplate, keys: &[&Key<'_>], size: &ValueSize) -> PerKey<Observed> {
+    pub async fn inspect(&self, spec: &GroupSpec, keys: &[&Key<'_>], size: &ValueSize) -> PerKey<Observed> {
         let ask = |part: &Part<'_, &Key<'_>>, session: &link::RedisSession, pipeline: &mut Pipeline| {
-            self.ask_records(template, part, pipeline);
+            self.ask_records(&spec.key, part, pipeline);
             ask_all("MGET", part, pipeline);
             ask_expiries(part.items, session, pipeline);
         };
@@ -59,52 +67,28 @@ impl Store {
             let seen = records.into_iter().zip(values).zip(expiries).map(|((record, value), expiry)| {
                 let content = match value {
                     _ if expiry.at == 0 => Content::Absent,
-                    Value::BulkString(bytes) => Content::Bytes(bytes),
-                    _ => Content::OtherType(String::new()),
+                    Value::BulkString(bytes) => Content::Value(bytes.into()),
+                    _ => Content::Unread(String::new()),
                 };
                 Observed { content, expiry, record }
             });
             Ok(seen.collect())
         };
         let mut seen = self.for_each_part(keys, |_| KEY_WEIGHT + size.get(), ask, read).await;
-        self.name_types(keys, &mut seen).await;
-        seen
-    }
-
-    /// The bytes of each key that is a string.
-    pub async fn values(&self, keys: &[&Key<'_>], size: &ValueSize) -> PerKey<Option<Vec<u8>>> {
-        let bytes = |value| if let Value::BulkString(bytes) = value { Some(bytes) } else { None };
-        let values = self.for_each_part(
-            keys,
-            |_| KEY_WEIGHT + size.get(),
-            |part, _, pipeline| ask_all("MGET", part, pipeline),
-            |_, replies| Ok(array(&mut replies.into_iter())?.into_iter().map(bytes).collect()),
-        );
-        values.await
-    }
-
-    /// A key that exists and has no bytes is of another type, or was written between two reads.
-    async fn name_types(&self, keys: &[&Key<'_>], seen: &mut PerKey<Observed>) {
-        let is_odd = |seen: &Result<Observed, _>| matches!(seen, Ok(Observed { content: Content::OtherType(_), .. }));
-        let odd: Vec<usize> = (0..seen.len()).filter(|&i| is_odd(&seen[i])).collect();
-        let odd_keys: Vec<&Key<'_>> = odd.iter().map(|&i| keys[i]).collect();
-        let types = self.for_each_part(
-            &odd_keys,
-            |_| KEY_WEIGHT,
-            |part, _, pipeline| part.items.iter().for_each(|key| _ = pipeline.cmd("TYPE").arg(&key.name)),
-            |_, replies| Ok(Vec::<String>::from_redis_value(Value::Array(replies))?),
-        );
-        for (index, kind) in odd.into_iter().zip(types.await) {
-            match (kind, &mut seen[index]) {
+        // A key that exists and has no bytes is of another type, or was written between two reads.
+        let is_odd = |&index: &usize| matches!(seen[index], Ok(Observed { content: Content::Unread(_), .. }));
+        let odd: Vec<usize> = (0..seen.len()).filter(is_odd).collect();
+        let odd_keys: Vec<&Key<'_>> = odd.iter().map(|&index| keys[index]).collect();
+        for (index, content) in odd.into_iter().zip(self.other_types(&odd_keys, |kind| spec.reads(kind), size).await) {
+            match (content, &mut seen[index]) {
                 // It was absent when it was read. A commit that relies on that is refused.
-                (Ok(kind), Ok(seen)) if kind == "string" || kind == "none" => {
-                    (seen.content, seen.expiry) = (Content::Absent, Expiry::exactly(0));
-                }
-                (Ok(kind), Ok(seen)) => seen.content = Content::OtherType(kind),
+                (Ok(Content::Absent), Ok(seen)) => *seen = Observed { record: seen.record, ..Observed::NOTHING },
+                (Ok(content), Ok(seen)) => seen.content = content,
                 (Err(error), seen) => *seen = Err(error),
                 (Ok(_), Err(_)) => {}
             }
         }
+        seen
     }
 
     /// For each key, whether it and all the others of its request are as `present` says. That
@@ -147,7 +131,7 @@ impl Store {
     }
 }
 
-fn ask_all<'k>(command: &str, part: &Part<'_, impl AsRef<Key<'k>>>, pipeline: &mut Pipeline) {
+pub(super) fn ask_all<'k>(command: &str, part: &Part<'_, impl AsRef<Key<'k>>>, pipeline: &mut Pipeline) {
     pipeline.add_command(for_keys(command, part.items.len()));
     part.items.iter().for_each(|key| _ = pipeline.arg(&(*key).as_ref().name));
 }
@@ -159,7 +143,7 @@ fn for_keys(name: &str, keys: usize) -> Cmd {
     command
 }
 
-fn array(replies: &mut Replies) -> Result<Vec<Value>, StoreError> {
+pub(super) fn array(replies: &mut Replies) -> Result<Vec<Value>, StoreError> {
     match replies.next() {
         Some(Value::Array(items)) => Ok(items),
         _ => Err(StoreError::unexpected_reply()),

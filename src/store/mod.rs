@@ -1,21 +1,11 @@
 //! All that talks to Redis.
-//!
-//! Besides the users' keys it keeps these, each named after a key template or an origin's address:
-//!
-//! | Key | Type | Holds |
-//! |---|---|---|
-//! | `keepwarm:keys:…` | hashes | a [`Record`](crate::model::Record) for each key |
-//! | `keepwarm:locks:…` | hash | for each lock token, its deadline and the keys that it covers |
-//! | `keepwarm:budget:…` | string | an origin's next free moment |
-//! | `keepwarm:pause:…` | string | nothing; it exists while the group is paused |
-//! | `keepwarm:bloom:…` | string | a group's [Bloom filter](crate::bloom) |
-//! | `keepwarm:bloom-draft:…` | string | a filter on its way to Redis |
-//! | `keepwarm:decay:…` | string | nothing; it exists while a set of read counts needs no halving |
-//! | `keepwarm:list:…` | string | the last good ids of a remote list |
+//! docs/architecture.md lists the keys that it keeps there.
 
+mod adjust;
 mod app_lock;
 mod bloom;
 mod commit;
+mod contents;
 mod control;
 mod dial;
 mod error;
@@ -26,6 +16,8 @@ mod link;
 mod lists;
 mod lock;
 mod parts;
+mod pause;
+mod replicas;
 mod requests;
 mod scripts;
 mod settings;
@@ -38,8 +30,9 @@ use redis::{Cmd, FromRedisValue};
 use tokio_util::task::TaskTracker;
 
 pub use self::{
+    adjust::Swap,
     bloom::Draft,
-    commit::{Committed, Swap, Write},
+    commit::{Committed, Write},
     control::Memory,
     dial::choose_tls_provider,
     error::StoreError,
@@ -48,6 +41,7 @@ pub use self::{
     link::Health,
     lists::ListCopy,
     lock::Lease,
+    replicas::{Announcement, Replicas, settings_tag},
     requests::{EntryId, REQUEST_LIFE, Request},
     settings::{RedisSettings, Tls, Topology},
     tracking::{AFTER_REFUSAL, OnChange, Tracking},
@@ -64,12 +58,17 @@ pub struct Store {
     link: Arc<link::Link>,
     /// Releases of the locks of cancelled work.
     cleanup: TaskTracker,
+    known_pauses: Arc<pause::KnownPauses>,
 }
 
 impl Store {
     /// Fails only on settings that could never work.
     pub fn new(settings: &RedisSettings) -> Result<Self, StoreError> {
-        Ok(Self { link: Arc::new(link::Link::new(dial::Dialer::new(settings)?)), cleanup: TaskTracker::new() })
+        Ok(Self {
+            link: Arc::new(link::Link::new(dial::Dialer::new(settings)?)),
+            cleanup: TaskTracker::new(),
+            known_pauses: Arc::default(),
+        })
     }
 
     /// Waits for the attempt to connect that is under way, if there is one.

@@ -36,9 +36,10 @@ macro_rules! scripts {
 scripts! {
     LOCK = "clock" "lock";
     RENEW = "clock" "renew";
-    COMMIT = "clock" "expiry" "commit";
+    COMMIT = "clock" "expiry" "value" "commit";
     EXTEND = "clock" "expiry" "extend";
     NOTE = "clock" "note";
+    COLLECT = "clock" "collect";
     APP_LOCK = "app_lock";
     BUDGET = "clock" "budget";
     BLOOM = "bloom";

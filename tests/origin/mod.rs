@@ -97,6 +97,7 @@ async fn load(fetcher: &Fetcher, ids: &[&str]) -> Vec<String> {
         Loaded::Found(bytes) => String::from_utf8(bytes.into_bytes()).unwrap(),
         Loaded::NotFound => "-".into(),
         Loaded::Failed(reason) => format!("!{reason}"),
+        other => panic!("{other:?}"),
     };
     fetcher.fetch(ids).await.unwrap().into_iter().map(show).collect()
 }

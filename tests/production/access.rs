@@ -119,11 +119,11 @@ fn exercise(address: &str, client: &mut Client) {
         )
         .group("kept", [1], extend)
         .project();
-    client.call::<()>(&["HSET", "product:3", "another", "type"]);
     client.call::<()>(&["SET", "product:kept:1", "text", "EX", "60"]);
     let keys = [keys_of("product", 2), keys_of("product:b", 2)].concat();
 
     project.keepwarm(&["check", "--connect"]).expect(0);
+    client.call::<()>(&["HSET", "product:3", "another", "type"]);
     let service = project.run();
     service.wait_for_keys("foreign", 1);
     assert_refreshing(&shop, client, &keys);

@@ -60,13 +60,28 @@ fn a_set_that_keeps_the_ttl_is_not_overwritten() {
 }
 
 #[test]
-fn a_set_of_the_same_bytes_with_another_ttl_is_not_overwritten() {
-    the_app_wins("plain", |redis| redis.call(&["SET", "item:1", &redis.get("item:1").unwrap(), "EX", "900"]));
-}
+fn a_key_whose_expiry_alone_moved_during_the_load_is_written_as_a_fill() {
+    let moves: [&dyn Fn(&Redis); 2] =
+        [&|redis| redis.call(&["SET", "item:1", &redis.get("item:1").unwrap(), "EX", "900"]), &|redis| {
+            redis.call(&["PERSIST", "item:1"])
+        }];
+    for (format, act) in FORMATS.into_iter().zip(moves) {
+        let (redis, shop) = (Redis::start(), Shop::with_items(1));
+        let project = shop
+            .config(&redis.config())
+            .group("item", [1], &format!("format: {format}, confirm_after: 300ms"))
+            .project();
+        project.keepwarm(&["warm"]).expect(0);
+        shop.hold();
+        let mut warm = Process::spawn(&mut project.command(&["warm", "--force"]), &project.path("warm.log"));
+        shop.wait_for_a_held_load();
 
-#[test]
-fn a_ttl_removed_during_the_load_is_not_put_back_by_it() {
-    the_app_wins("envelope", |redis| redis.call(&["PERSIST", "item:1"]));
+        // It may have been a delete, and another reader's refill with the old row.
+        act(&redis);
+        shop.set_version(2);
+        shop.release();
+        assert_eq!((warm.wait().code(), version(redis.get("item:1")), shop.loads_of(1)), (Some(0), Some(2), 4));
+    }
 }
 
 #[test]

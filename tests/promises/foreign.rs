@@ -31,8 +31,10 @@ fn values_of_another_kind_are_reported_and_never_touched() {
     assert_eq!(shop.loads().into_keys().collect::<Vec<_>>(), [5]);
     project.keepwarm(&["status"]).expect(1);
 
-    redis.call::<()>(&["DEL", "item:1"]);
-    wait_for_version(&mut redis.client(), &["item:1"], 1);
+    // A hash shows what the app expects at its key, and a short marker does not.
+    redis.call::<()>(&["DEL", "item:1", "item:3"]);
+    wait_for_version(&mut redis.client(), &["item:3"], 1);
+    assert_eq!((redis.get("item:1"), shop.loads_of(1)), (None, 0));
 }
 
 #[test]

@@ -32,6 +32,7 @@ async fn child(url: &str, span: Duration) {
     let reader = Reader::<serde_json::Value>::builder(url, "p:{id}", HOUR).max_wait(PATIENCE).build().await.unwrap();
     let client = redis::Client::open(url).unwrap();
     redis::pipe().incr("ready", 1).blpop("go", 0.0).exec(&mut client.get_connection().unwrap()).unwrap();
+    let mut counter = client.get_connection().unwrap();
     let load = move || async move {
         redis::cmd("INCR").arg("loads").exec(&mut client.get_connection()?)?;
         tokio::time::sleep(Duration::from_millis(200)).await;
@@ -48,6 +49,11 @@ async fn child(url: &str, span: Duration) {
         }
     };
     join_all((0..334).map(|_| caller())).await;
+    // Any of the processes may be the one that confirms the fill.
+    eventually("the confirmation", async || {
+        redis::cmd("GET").arg("loads").query(&mut counter).is_ok_and(|loads: Option<usize>| loads != Some(1))
+    })
+    .await;
 }
 
 #[test]
@@ -57,7 +63,7 @@ fn a_thousand_readers_in_three_processes_cause_one_load_and_one_confirmation() {
         return child(url, Duration::from_millis(span.parse().unwrap()));
     }
     let loads = in_three_processes(&Redis::start(), Duration::from_secs(3));
-    assert!((1..=2).contains(&loads), "{loads} loads");
+    assert_eq!(loads, 2);
 }
 
 #[tokio::test]

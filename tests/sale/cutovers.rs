@@ -145,8 +145,8 @@ fn a_cron_cutover_comes_again_and_again_and_each_load_is_one_replicas() {
         assert_eq!(stamp(&sale.redis.get("p:1").unwrap(), "expire_at").unwrap() % 3000, 0);
     }
     throughout(Duration::from_secs(3), || {
-        // A load and its confirmation, and one more if an earlier load straddled the cutover.
+        // A load and its confirmations after 0.3, 0.9 and 2.1 s, and one more if an earlier load straddled the cutover.
         let times = &sale.shop.load_times()[&1];
-        assert!(times.chunk_by(|a, b| a / 3000 == b / 3000).all(|loads| loads.len() <= 3), "{times:?}");
+        assert!(times.chunk_by(|a, b| a / 3000 == b / 3000).all(|loads| loads.len() <= 5), "{times:?}");
     });
 }

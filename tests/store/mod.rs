@@ -11,7 +11,7 @@ use keepwarm::{
 use crate::support::{Redis, wait_until};
 
 const FORMATS: [Format; 2] = [Format::Envelope, Format::Plain { json: true }];
-const FORCE: Demand = Demand { loaded_since: NEVER, takeover: false, accept_vanishing: false };
+const USUAL: Demand = Demand { takeover: false, accept_vanishing: false };
 
 fn refresher(redis: &Redis, format: Format, lease: i64) -> Refresher {
     let options = TimingOptions { ttl: 600_000, lease: Some(lease), ..Default::default() };
@@ -34,26 +34,25 @@ impl<F: Fn() + Sync> Loader for Origin<F> {
 }
 
 async fn refresh(refresher: &Refresher, ids: &[&str], untouched: bool, origin: impl Loader) -> Vec<Outcome> {
-    let jobs: Vec<Job<'_>> = ids.iter().map(|id| Job { id, untouched, loaded_since: 0 }).collect();
-    refresher.refresh(&jobs, &origin, FORCE, &[]).await.into_iter().map(|report| report.outcome).collect()
+    let jobs: Vec<Job<'_>> =
+        ids.iter().map(|id| Job { id, untouched, loaded_since: NEVER, ..Job::default() }).collect();
+    refresher.refresh(&jobs, &origin, USUAL).await.into_iter().map(|report| report.outcome).collect()
 }
 
 #[tokio::test]
 async fn every_kind_of_change_during_a_load_wins_and_spares_the_rest_of_the_batch() {
     let redis = Redis::start();
-    let changes: [&(dyn Fn(&str) + Sync); 7] = [
+    let changes: [&(dyn Fn(&str) + Sync); 5] = [
         &|_| redis.call(&["DEL", "p:1"]),
-        &|value| redis.call(&["SET", "p:1", value, "EX", "50"]),
-        &|value| redis.call(&["SET", "p:1", value]),
+        &|value| redis.call(&["SET", "p:1", &format!("{value} "), "EX", "50"]),
         &|value| redis.call(&["SET", "p:1", &value.replace("\"version\":1", "\"version\":9"), "KEEPTTL"]),
-        &|_| redis.call(&["EXPIRE", "p:1", "50"]),
-        &|_| redis.call(&["PERSIST", "p:1"]),
+        &|_| redis.call(&["APPEND", "p:1", " "]),
         &|_| redis.call(&["EVAL", "redis.call('DEL', KEYS[1]) redis.call('HSET', KEYS[1], 'a', 'b')", "1", "p:1"]),
     ];
     for format in FORMATS {
-        let refresher = refresher(&redis, format, 60_000);
         for (untouched, version) in [(false, 1), (false, 2), (true, 1), (true, 2)] {
             for (index, change) in changes.iter().enumerate() {
+                let refresher = refresher(&redis, format.clone(), 60_000);
                 redis.call::<()>(&["FLUSHALL"]);
                 refresh(&refresher, &["1", "2"], false, Origin(1, || {})).await;
                 let (before, theirs) = (redis.get("p:1").unwrap(), std::sync::OnceLock::new());

@@ -7,6 +7,7 @@ use futures_util::{StreamExt as _, stream};
 use super::{
     AllWell,
     context::{Access, Context, Inventory, ListProblems},
+    diff,
     dry_run::{DryRun, Needs},
     text,
 };
@@ -30,7 +31,7 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
         text::ok("Redis answers, and gives a lock");
     }
     // Every window that has not ended counts, so that tonight's list is checked today.
-    let listed: Vec<_> = context.groups.iter().map(|group| group.lists.ids_at(NEVER, context.store.now())).collect();
+    let listed = context.own_ids(NEVER, context.store.now());
     let mut trials = if connect { try_the_origins(&context, &listed).await? } else { Vec::new() }.into_iter();
     let (mut well, mut needs) = (true, Needs::default());
     for (group, ids) in context.groups.iter().zip(&listed) {
@@ -48,8 +49,13 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
         warn_of_whole_keys(group, ids);
         if let Some(trial) = trials.next() {
             well &= report(group, ids, trial, &mut needs);
+            well &= try_the_apps_values(&context, group, ids).await?;
             well &= try_the_bloom_query(group).await;
         }
+    }
+    for overlap in context.overlaps(NEVER, context.store.now()) {
+        text::error(overlap);
+        well = false;
     }
     if connect {
         needs.warnings(&context).await.into_iter().for_each(text::warning);
@@ -105,6 +111,22 @@ fn report(group: &Prepared, ids: &IdSet, trial: Trial, needs: &mut Needs) -> boo
         text::ok(format_args!("{name}: origin {origin} answers"));
     }
     well
+}
+
+/// Whether the values that the app has cached are of the kind that the group writes.
+async fn try_the_apps_values(context: &Context, group: &Prepared, ids: &IdSet) -> Result<bool, StoreError> {
+    let mismatches =
+        if group.loader.is_some() { diff::mismatches(&context.store, group, ids).await? } else { Default::default() };
+    for (why, keys) in &mismatches {
+        text::error(format_args!(
+            "{}: the app could not read what this group writes: {} holds {why} ({} in a sample); make the format and \
+             the query match the app's, use `format: app`, or replace the values with `keepwarm warm --takeover`",
+            group.config.name,
+            keys[0],
+            text::count(keys.len(), "key"),
+        ));
+    }
+    Ok(mismatches.is_empty())
 }
 
 /// Stops at the first row.

@@ -1,6 +1,6 @@
 //! What the one-off commands start from: a checked config, its groups and their ids.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use futures_util::{StreamExt as _, TryStreamExt as _, future::join_all, stream};
 
@@ -8,9 +8,11 @@ use super::{Usage, text};
 use crate::{
     daemon::{
         config::{Config, ConfigError, parse_instant},
-        engine::{self, Tally},
+        driver,
         metrics::Metrics,
         origin::{Budget, Limiters},
+        overlap::{self, Overlap},
+        scheduler::Tally,
         supervisor::{Prepared, prepare},
     },
     model::{IdSet, Millis, NEVER, State},
@@ -26,6 +28,8 @@ pub struct Context {
     pub metrics: Metrics,
     /// Those that the command is about.
     pub groups: Vec<Prepared>,
+    /// For each of them, the groups that may list some of the same keys.
+    rivals: Vec<Vec<Prepared>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,13 +53,24 @@ impl Context {
     pub async fn open(path: &Path, group: Option<&str>, access: Access) -> anyhow::Result<Self> {
         let mut config = Config::load(path)?;
         config.warnings.iter().for_each(text::warning);
+        let all = config.groups.clone();
         select(&mut config, group)?;
+        let selected = config.groups.len();
+        let rivals = all.iter().zip(overlap::rivals(&all)).filter(|(it, _)| group.is_none_or(|name| it.name == name));
+        let rivals: Vec<Vec<usize>> = rivals.map(|(_, rivals)| rivals).collect();
+        if group.is_some() {
+            config.groups.extend(rivals.iter().flatten().map(|&place| all[place].clone()));
+        }
         let (store, metrics) = (Store::new(&config.redis)?, Metrics::new()?);
         let budget = if access == Access::Write { Budget::Shared(store.clone()) } else { Budget::Alone };
         let refuse = |problem: String| ConfigError(format!("{}: {problem}", path.display()));
         let limiters = Limiters::default().updated(&config, &budget, &metrics).map_err(refuse)?;
-        let groups = prepare(&config, &store, &limiters, |_| None).await.map_err(refuse)?;
-        Ok(Self { config, store, metrics, groups })
+        let mut groups = prepare(&config, &store, &limiters, |_| None).await.map_err(refuse)?;
+        let by_name: BTreeMap<_, _> = groups.iter().map(|group| (&group.config.name, group)).collect();
+        let prepared = |place: &usize| by_name.get(&all[*place].name).map(|&group| group.clone());
+        let rivals = rivals.iter().map(|places| places.iter().filter_map(prepared).collect()).collect();
+        groups.truncate(selected);
+        Ok(Self { config, store, metrics, groups, rivals })
     }
 
     /// Reads every list, and gives each group's ids now or at the time `at`.
@@ -65,9 +80,34 @@ impl Context {
             .transpose()
             .map_err(|problem| Usage(format!("--at {problem}")))?;
         self.store.connect().await?;
-        join_all(self.groups.iter().map(|group| group.lists.read_all(access == Access::Write))).await;
+        let all = self.groups.iter().chain(self.rivals.iter().flatten());
+        let distinct: BTreeMap<_, _> = all.map(|group| (&group.config.name, &group.lists)).collect();
+        join_all(distinct.into_values().map(|lists| lists.read_all(access == Access::Write))).await;
         let at = at.unwrap_or_else(|| self.store.now());
-        Ok(self.groups.iter().map(|group| group.lists.ids_at(at, at)).collect())
+        Ok(self.own_ids(at, at))
+    }
+
+    /// Each group's ids, as [`Lists::ids_at`](crate::daemon::lists::Lists::ids_at) gives them, without those
+    /// that another group owns.
+    pub fn own_ids(&self, from_clock: Millis, until_clock: Millis) -> Vec<Arc<IdSet>> {
+        self.split_overlaps(from_clock, until_clock).map(|(ids, _)| ids).collect()
+    }
+
+    /// A line for each group that lists keys of another.
+    pub fn overlaps(&self, from_clock: Millis, until_clock: Millis) -> Vec<String> {
+        let overlaps = self.groups.iter().zip(self.split_overlaps(from_clock, until_clock));
+        overlaps.filter_map(|(group, (_, overlap))| Some(format!("{}: {}", group.config.name, overlap?))).collect()
+    }
+
+    fn split_overlaps(
+        &self,
+        from_clock: Millis,
+        until_clock: Millis,
+    ) -> impl Iterator<Item = (Arc<IdSet>, Option<Overlap>)> {
+        let listed = move |group: &Prepared| group.lists.ids_at(from_clock, until_clock);
+        self.groups.iter().zip(&self.rivals).map(move |(group, rivals)| {
+            overlap::own_ids(&group.config, listed(group), rivals.iter().map(|rival| (&*rival.config, listed(rival))))
+        })
     }
 
     /// What Redis holds for the `listed` ids of each group.
@@ -110,8 +150,10 @@ pub struct Inventory {
     pub tally: Tally,
     pub paused: bool,
     pub due: usize,
+    /// Keys that are stale by an expiry inside their value.
+    pub expired_inside: usize,
     pub soonest_expiry: Option<Millis>,
-    /// How many keys hold a string, and the bytes in them.
+    /// How many keys hold a value, and the bytes in them.
     pub present: usize,
     pub bytes: usize,
 }
@@ -119,7 +161,7 @@ pub struct Inventory {
 impl Inventory {
     /// It uses read commands only.
     async fn take(store: &Store, group: &Prepared, ids: &IdSet) -> Result<Self, StoreError> {
-        let refresher = &engine::refresher(store, &group.config);
+        let refresher = &driver::refresher(store, &group.config);
         let paused = store.is_paused(&group.config.spec.key).await?;
         let mut inventory = Self { paused, tally: Tally::naming_all_not_found(), ..Self::default() };
         let mut order: Vec<usize> = (0..ids.len()).collect();
@@ -135,15 +177,16 @@ impl Inventory {
             let now = store.now();
             for (&place, inspection) in places.iter().zip(inspections) {
                 let inspection = inspection?;
-                let status = inspection.verdict.status;
+                let status = inspection.assessment.status;
                 inventory.tally.add(status.state, || ids.get(place));
+                inventory.expired_inside += usize::from(status.state == State::Stale && status.expires_inside);
                 inventory.due += usize::from(status.due_at <= now);
                 if status.state == State::Fresh && status.fresh_until < inventory.soonest_expiry.unwrap_or(NEVER) {
                     inventory.soonest_expiry = Some(status.fresh_until);
                 }
-                if let Some(bytes) = inspection.seen.content.bytes() {
+                if let Some(value) = inspection.seen.content.value() {
                     inventory.present += 1;
-                    inventory.bytes += bytes.len();
+                    inventory.bytes += value.bytes().len();
                 }
             }
         }

@@ -11,10 +11,10 @@ use super::{
     text,
 };
 use crate::{
-    daemon::{engine, supervisor::Prepared},
+    daemon::{driver, supervisor::Prepared},
     format,
-    model::{Content, GroupSpec, Held, IdSet, Loaded, Millis},
-    refresh::{Inspection, Loader as _},
+    model::{GroupSpec, Held, IdSet, Loaded, Millis, Value},
+    refresh::Inspection,
     store::{Key, Store, StoreError},
 };
 
@@ -39,11 +39,11 @@ pub struct Pair {
 impl Pair {
     pub async fn of(store: &Store, group: &Prepared, ids: &[&str]) -> Result<Vec<Self>, StoreError> {
         let mut loaded = match &group.loader {
-            Some(loader) => loader.clone().admit().await.load(ids).await,
+            Some(loader) => loader.load_all(ids).await,
             None => Vec::new(),
         }
         .into_iter();
-        let refresher = engine::refresher(store, &group.config);
+        let refresher = driver::refresher(store, &group.config);
         let keys: Vec<Key<'_>> = ids.iter().map(|id| refresher.key(id)).collect();
         let inspections = refresher.inspect(&keys.iter().collect::<Vec<_>>()).await;
         let pair = |(id, inspection): (&&str, Result<_, _>)| {
@@ -52,36 +52,54 @@ impl Pair {
         ids.iter().zip(inspections).map(pair).collect()
     }
 
-    /// The bytes that a load at `now` gives, if it gives a key at all.
-    pub fn planned(&self, spec: &GroupSpec, now: Millis) -> Option<Vec<u8>> {
+    /// What a load at `now` gives, if it gives a key at all.
+    pub fn planned(&self, spec: &GroupSpec, now: Millis) -> Option<Value> {
         match self.loaded.as_ref()? {
-            Loaded::Found(data) => format::encode(spec, Some(data.bytes()), now, now + spec.timing.ttl),
-            Loaded::NotFound => format::encode(spec, None::<Vec<u8>>, now, now + spec.timing.null_ttl),
-            Loaded::Failed(_) => None,
+            Loaded::NotFound => format::encode(spec, None, now, now + spec.timing.null_ttl),
+            loaded => format::encode(spec, Some(loaded.value()?.clone()), now, now + spec.timing.ttl),
         }
     }
 
     pub fn is_ours(&self) -> bool {
-        self.inspection.verdict.ours.is_some_and(|record| record.held != Held::Withheld)
+        self.inspection.assessment.ours.is_some_and(|record| record.held != Held::Withheld)
     }
 
     /// Why the key would be left as it is.
     pub fn foreign(&self, spec: &GroupSpec) -> Option<String> {
-        let Inspection { seen, verdict } = &self.inspection;
-        match (&seen.content, verdict.foreign, &self.loaded) {
-            (Content::OtherType(name), Some(_), _) => Some(format!("a Redis {name}, not a string")),
-            (_, Some(foreign), _) => Some(foreign.to_string()),
-            (_, _, Some(Loaded::Found(data)))
-                if !spec.format.is_envelope() && format::is_counter(spec, data.bytes()) =>
-            {
-                Some("the origin gives a bare integer, which may be a live counter; see `integers`".into())
-            }
-            _ => verdict
-                .ours
-                .filter(|record| record.held == Held::Withheld)
-                .map(|_| format::Foreign::NotJson.to_string()),
+        let Inspection { seen, assessment } = &self.inspection;
+        let loaded = self.loaded.as_ref().and_then(Loaded::value);
+        if let Some(foreign) = assessment.foreign {
+            return Some(foreign.to_string());
+        }
+        if !spec.format.is_envelope() && loaded.is_some_and(|value| format::is_counter(spec, value)) {
+            return Some("the origin gives a bare integer, which may be a live counter; see `integers`".into());
+        }
+        let is_comparable = !self.is_ours() && !spec.is_built_by_app && !spec.format.is_envelope();
+        let has_data = |value: &&Value| format::decode(spec, value).is_ok_and(|it| it.data.is_some());
+        let theirs = seen.content.value().filter(has_data).filter(|_| is_comparable)?;
+        let has_answer = matches!(self.loaded, Some(Loaded::Found(_) | Loaded::NotFound));
+        format::mismatch(spec, theirs, loaded).filter(|_| has_answer).map(|mismatch| mismatch.to_string())
+    }
+}
+
+/// Each way in which the app's own values differ in kind from the group's, with the keys that show it.
+pub async fn mismatches(
+    store: &Store,
+    group: &Prepared,
+    ids: &IdSet,
+) -> Result<BTreeMap<String, Vec<String>>, StoreError> {
+    let refresher = driver::refresher(store, &group.config);
+    let keys = refresher.keys(sample(store, group, ids).await?);
+    let (mut theirs, mut found) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for (key, inspection) in keys.iter().zip(refresher.inspect(&keys.iter().collect::<Vec<_>>()).await) {
+        theirs.extend(inspection?.assessment.app_encoding.map(|_| key.id));
+    }
+    for pair in Pair::of(store, group, &theirs).await? {
+        if let Some(why) = pair.foreign(&group.config.spec) {
+            found.entry(why).or_default().push(pair.key);
         }
     }
+    Ok(found)
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,11 +126,11 @@ impl Findings {
             if let Some(why) = pair.foreign(spec) {
                 own.insert(Finding::Foreign(why), key.clone());
             }
-            let stored = pair.inspection.seen.content.bytes();
-            let stored_none = stored.is_some_and(|bytes| format::decode(spec, bytes).is_ok_and(|it| it.data.is_none()));
+            let stored = pair.inspection.seen.content.value();
+            let stored_none = stored.is_some_and(|value| format::decode(spec, value).is_ok_and(|it| it.data.is_none()));
             match (&pair.loaded, stored, pair.planned(spec, now)) {
                 (Some(Loaded::Failed(reason)), ..) => _ = own.insert(Finding::Failed(reason.clone()), key),
-                (_, Some(bytes), _) if !own.is_empty() && !format::is_json(bytes) => {}
+                (_, Some(stored), _) if !own.is_empty() && !format::is_json(stored.bytes()) => {}
                 (Some(Loaded::NotFound), Some(_), _) if !stored_none => {
                     own.insert(Finding::Existence("in Redis, but the origin has no such id"), key);
                 }
@@ -120,7 +138,7 @@ impl Findings {
                     own.insert(Finding::Existence("cached as not existing, but the origin has it"), key);
                 }
                 (_, Some(stored), Some(planned)) => {
-                    let comparison = compare(&spec.format, stored, &planned);
+                    let comparison = compare(&spec.format, stored.bytes(), planned.bytes());
                     let show = |side: Option<&[u8]>| side.map_or("(none)".into(), |it| text::printable(it, EXAMPLE));
                     for found in comparison.differences {
                         let example = || format!("{key}: {} -> {}", show(found.stored), show(found.loaded));
@@ -214,7 +232,7 @@ async fn sample<'a>(store: &Store, group: &Prepared, ids: &'a IdSet) -> Result<V
         }
     }
     let rate = group.config.source.as_ref().map_or(0.0, |source| source.origin.max_requests_per_second);
-    let per_request = group.loader.as_ref().map_or(1, |loader| loader.fetcher().max_ids());
+    let per_request = group.loader.as_ref().map_or(1, |loader| loader.max_ids());
     let count = present.len().min(SAMPLE).min(((rate * BUDGET_SECONDS).ceil() as usize).saturating_mul(per_request));
     Ok((0..count).map(|n| present[n * present.len() / count]).collect())
 }

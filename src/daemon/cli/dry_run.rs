@@ -10,10 +10,9 @@ use super::{
     text,
 };
 use crate::{
-    daemon::{engine::Tally, supervisor::Prepared},
+    daemon::{scheduler::Tally, supervisor::Prepared},
     format,
     model::{IdSet, Loaded, Millis, State},
-    refresh::Loader as _,
     store::StoreError,
 };
 
@@ -46,18 +45,19 @@ impl DryRun {
         let mut dry_run = Self::default();
         let (Some(loader), Some(source)) = (&group.loader, &group.config.source) else { return dry_run };
         let requests = (source.origin.max_requests_per_second * BUDGET_SECONDS).clamp(1.0, 200.0) as usize;
-        let per_request = loader.fetcher().max_ids().max(1);
+        let per_request = loader.max_ids();
         let sample: Vec<&str> = ids.iter().step_by(ids.len().div_ceil(requests * per_request).max(1)).collect();
         for batch in sample.chunks(per_request) {
-            let answers = loader.clone().admit().await.load(batch).await;
+            let answers = loader.load_all(batch).await;
             for (id, answer) in batch.iter().zip(answers) {
                 let state = match answer {
-                    Loaded::Found(data) => {
+                    Loaded::Found(value) | Loaded::Built { value, .. } => {
                         let now = chrono::Utc::now().timestamp_millis();
-                        dry_run.bytes += format::encode(&group.config.spec, Some(data.into_bytes()), now, now)
-                            .map_or(0, |value| value.len());
+                        dry_run.bytes += format::encode(&group.config.spec, Some(value), now, now)
+                            .map_or(0, |value| value.bytes().len());
                         State::Fresh
                     }
+                    Loaded::Rewritten | Loaded::Deferred => State::Fresh,
                     Loaded::NotFound => State::NotFound,
                     Loaded::Failed(reason) => {
                         dry_run.note_failure(reason, id);
@@ -66,7 +66,8 @@ impl DryRun {
                 };
                 dry_run.answers.add(state, || id);
             }
-            if loader.failures() > 0 {
+            // The sample was sized for full batches.
+            if loader.failures() > 0 || loader.max_ids() < per_request / 2 {
                 break;
             }
         }
@@ -114,7 +115,7 @@ pub struct Needs {
 
 /// How many requests it takes to load `keys` of the group's keys.
 pub fn requests(group: &Prepared, keys: usize) -> usize {
-    group.loader.as_ref().map_or(0, |loader| keys.div_ceil(loader.fetcher().max_ids().max(1)))
+    group.loader.as_ref().map_or(0, |loader| keys.div_ceil(loader.max_ids()))
 }
 
 impl Needs {
@@ -122,6 +123,8 @@ impl Needs {
     pub fn add(&mut self, group: &Prepared, ids: &IdSet, inventory: &Inventory, dry_run: Option<&DryRun>) -> usize {
         let Some(source) = &group.config.source else { return 0 };
         let (spec, origin) = (&group.config.spec, &source.origin);
+        let notice = group.loader.as_ref().and_then(|loader| loader.notice());
+        self.warnings.extend(notice.map(|notice| format!("{}: {notice}", group.config.name)));
         let (round, budget) = (requests(group, ids.len()) as f64, origin.max_requests_per_second);
         let period = spec.timing.period() as f64 / 1000.0 * (1.0 - spec.timing.jitter / 2.0);
         self.rates.entry(origin.name.clone()).or_insert((0.0, budget)).0 += round / period;

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     daemon::{config::owner_of, supervisor::Prepared},
-    model::{AppLock, Content, Loaded, LockKind, Millis, NEVER},
+    format::EXPIRED_INSIDE,
+    model::{AppLock, Content, Loaded, LockKind, Millis, NEVER, State},
     store::{Store, StoreError},
 };
 
@@ -26,7 +27,7 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
     ListProblems::of(group).unreadable.into_iter().for_each(text::warning);
     let pairs = Pair::of(store, group, &[id]).await?;
     let [pair] = &pairs[..] else { return Ok(false) };
-    let (seen, status, now) = (&pair.inspection.seen, pair.inspection.verdict.status, store.now());
+    let (seen, status, now) = (&pair.inspection.seen, pair.inspection.assessment.status, store.now());
 
     line("key", text::printable(key.as_bytes(), usize::MAX));
     line("group", &group.config.name);
@@ -41,10 +42,13 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
         "state",
         foreign.as_ref().map_or(status.state.label().into(), |why| format!("foreign, and left alone: {why}")),
     );
+    if status.expires_inside && status.state == State::Stale {
+        line("why", EXPIRED_INSIDE);
+    }
     if store.is_paused(&spec.key).await? {
         line("paused", "nothing is written until `keepwarm resume`");
     }
-    match pair.inspection.verdict.ours.filter(|_| pair.is_ours()) {
+    match pair.inspection.assessment.ours.filter(|_| pair.is_ours()) {
         Some(record) => line("age", format!("loaded by keepwarm {}", when(record.loaded_at, now))),
         None if seen.content != Content::Absent => line("age", "unknown: keepwarm has no record of loading it"),
         None => {}
@@ -57,7 +61,7 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
             at => text::span(at - now),
         },
     );
-    let confirming = if status.unconfirmed { ", to confirm a fill" } else { "" };
+    let confirming = if status.confirming { ", to confirm a fill" } else { "" };
     match status.due_at {
         NEVER.. => {}
         at if at <= now => line("due", format!("now{confirming}")),
@@ -70,10 +74,10 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
     }
     match &seen.content {
         Content::Absent => line("stored", "nothing"),
-        Content::OtherType(name) => line("stored", format!("a Redis {name}")),
-        Content::Bytes(bytes) => line("stored", text::printable(bytes, SHOWN)),
+        Content::Unread(name) => line("stored", format!("a Redis {name}")),
+        Content::Value(value) => line("stored", text::printable(value.bytes(), SHOWN)),
     }
-    let planned = pair.planned(spec, now).map(|bytes| text::printable(&bytes, SHOWN));
+    let planned = pair.planned(spec, now).map(|value| text::printable(value.bytes(), SHOWN));
     match (&pair.loaded, planned) {
         (None, _) => line("origin", "none: this group only extends TTLs"),
         (Some(Loaded::Failed(reason)), _) => {

@@ -13,7 +13,8 @@ use super::{
     text,
 };
 use crate::{
-    daemon::{engine::Tally, lists::ListReport},
+    daemon::{lists::ListReport, scheduler::Tally},
+    format::EXPIRED_INSIDE,
     model::{Millis, State},
 };
 
@@ -39,10 +40,15 @@ struct Group {
 pub async fn status(path: &Path, args: StatusArgs) -> AllWell {
     let context = Context::open(path, args.group.as_deref(), Access::ReadOnly).await?;
     let listed = context.listed(args.at.as_deref(), Access::ReadOnly).await?;
-    let (mut groups, mut problems, mut needs) = (Vec::new(), Vec::new(), Needs::default());
+    let (mut groups, mut notes, mut needs) = (Vec::new(), Vec::new(), Needs::default());
+    let mut problems = context.overlaps(context.store.now(), context.store.now());
     for ((group, ids), inventory) in context.groups.iter().zip(&listed).zip(context.inventories(&listed).await?) {
         needs.add(group, ids, &inventory, None);
         problems.extend(ListProblems::of(group).all());
+        if inventory.expired_inside > 0 {
+            let keys = text::count(inventory.expired_inside, "key");
+            notes.push(format!("{}: in {keys}, {EXPIRED_INSIDE}", group.config.name));
+        }
         groups.push(Group {
             name: group.config.name.clone(),
             tally: inventory.tally,
@@ -52,6 +58,7 @@ pub async fn status(path: &Path, args: StatusArgs) -> AllWell {
         });
     }
     let mut warnings = needs.warnings(&context).await;
+    warnings.extend(notes);
     warnings.extend(
         groups
             .iter()

@@ -5,7 +5,7 @@ use std::{fmt::Display, io::Write as _};
 use console::{Alignment, measure_text_width, pad_str, style};
 
 use crate::{
-    daemon::{engine::Tally, stderr::Stderr},
+    daemon::{scheduler::Tally, stderr::Stderr},
     model::{Millis, State},
 };
 

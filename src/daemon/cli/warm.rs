@@ -19,7 +19,8 @@ use super::{
 };
 use crate::{
     daemon::{
-        engine::{self, Completion, Engine, Snapshot},
+        driver::{self, Completion, Driver},
+        scheduler::Summary,
         supervisor::Prepared,
     },
     model::{IdSet, IdSetBuilder, State},
@@ -31,7 +32,11 @@ pub async fn warm(path: &Path, args: WarmArgs) -> AllWell {
     let context = Context::open(path, args.group.as_deref(), access).await?;
     let mut well = true;
     let listed = match &context.groups[..] {
-        [group] if !args.ids.is_empty() => vec![named_ids(group, &args.ids)?],
+        [group] if !args.ids.is_empty() => {
+            let named = named_ids(group, &args.ids)?;
+            context.listed(None, access).await?;
+            vec![named]
+        }
         groups => {
             let listed = context.listed(args.at.as_deref(), access).await?;
             for problems in groups.iter().map(ListProblems::of) {
@@ -39,6 +44,7 @@ pub async fn warm(path: &Path, args: WarmArgs) -> AllWell {
                 problems.unreadable.into_iter().for_each(text::error);
                 problems.bad_ids.into_iter().for_each(text::warning);
             }
+            context.overlaps(context.store.now(), context.store.now()).into_iter().for_each(text::warning);
             listed
         }
     };
@@ -75,29 +81,24 @@ fn named_ids(group: &Prepared, ids: &[String]) -> Result<Arc<IdSet>, Usage> {
 async fn load(context: &Context, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut well: bool) -> AllWell {
     let (store, interrupted) = (&context.store, interrupted()?);
     let start = store.now();
-    let demand = Demand {
-        loaded_since: if args.force { start } else { 0 },
-        takeover: args.takeover,
-        accept_vanishing: args.force,
-    };
+    let (since, demand) =
+        (if args.force { start } else { 0 }, Demand { takeover: args.takeover, accept_vanishing: args.force });
     let total = listed.iter().map(|ids| ids.len()).sum();
-    let (mut runs, mut snapshots) = (Vec::new(), Vec::new());
-    for (group, ids) in context.groups.iter().zip(listed) {
-        let name = &group.config.name;
-        let engine = Engine::new(
-            name,
-            engine::refresher(store, &group.config),
-            group.loader.clone(),
-            context.metrics.group(name),
-        );
-        snapshots.push(engine.snapshots());
-        runs.push(AbortOnDropHandle::new(tokio::spawn(engine.complete(ids, demand))));
+    let (mut runs, mut summaries) = (Vec::new(), Vec::new());
+    for ((group, ids), whole) in context.groups.iter().zip(listed).zip(context.own_ids(start, start)) {
+        // Named ids are judged against the group's own.
+        let refresher = driver::refresher(store, &group.config);
+        refresher.set_listed(if args.ids.is_empty() { ids.clone() } else { whole });
+        let counters = context.metrics.group(&group.config.name);
+        let driver = Driver::new(&group.config, refresher, group.loader.clone(), counters, None);
+        summaries.push(driver.summaries());
+        runs.push(AbortOnDropHandle::new(tokio::spawn(driver.warm(ids, since, demand))));
     }
     let bar = ProgressBar::new(total as u64)
         .with_style(ProgressStyle::with_template("{bar:40} {human_pos}/{human_len} {msg}")?);
     let completions = tokio::select! {
         completions = try_join_all(&mut runs) => Some(completions?),
-        () = show_progress(&bar, &snapshots) => None,
+        () = show_progress(&bar, &summaries) => None,
         () = interrupted => None,
     };
     bar.finish_and_clear();
@@ -110,6 +111,11 @@ async fn load(context: &Context, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut w
         bail!("interrupted; what was written stays, and `keepwarm warm` goes on from there");
     };
     for (group, completion) in context.groups.iter().zip(completions) {
+        group
+            .loader
+            .iter()
+            .filter_map(|loader| loader.notice())
+            .for_each(|notice| text::warning(format_args!("{}: {notice}", group.config.name)));
         well &= report(&group.config.name, &completion);
     }
     if well {
@@ -118,20 +124,20 @@ async fn load(context: &Context, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut w
     Ok(well)
 }
 
-async fn show_progress(bar: &ProgressBar, snapshots: &[watch::Receiver<Arc<Snapshot>>]) {
+async fn show_progress(bar: &ProgressBar, summaries: &[watch::Receiver<Arc<Summary>>]) {
     loop {
         tokio::time::sleep(Duration::from_millis(100)).await;
         let sum =
-            |count: fn(&Snapshot) -> usize| snapshots.iter().map(|snapshot| count(&snapshot.borrow())).sum::<usize>();
-        let unconfirmed = sum(|snapshot| snapshot.unconfirmed);
-        bar.set_position((sum(|snapshot| snapshot.done) + unconfirmed) as u64);
+            |count: fn(&Summary) -> usize| summaries.iter().map(|summary| count(&summary.borrow())).sum::<usize>();
+        let unconfirmed = sum(|summary| summary.unconfirmed);
+        bar.set_position((sum(|summary| summary.done) + unconfirmed) as u64);
         bar.set_message(if unconfirmed > 0 { format!("{unconfirmed} to confirm") } else { String::new() });
     }
 }
 
-fn report(name: &str, Completion { snapshot, given_up }: &Completion) -> bool {
-    let tally = &snapshot.tally;
-    if snapshot.paused {
+fn report(name: &str, Completion { summary, given_up }: &Completion) -> bool {
+    let tally = &summary.tally;
+    if summary.paused {
         text::error(format_args!("{name} is paused; run `keepwarm resume` first"));
         return false;
     }
@@ -142,9 +148,9 @@ fn report(name: &str, Completion { snapshot, given_up }: &Completion) -> bool {
     text::name_keys(name, tally).into_iter().for_each(text::say);
     if *given_up > 0 {
         let cause =
-            if snapshot.failures.is_empty() { ", because the app holds their lock or keeps changing them" } else { "" };
+            if summary.failures.is_empty() { ", because the app holds their lock or keeps changing them" } else { "" };
         text::error(format_args!("{name}: {} not loaded{cause}", text::count(*given_up, "key")));
-        snapshot.failures.iter().for_each(|failure| text::error(format_args!("{name}: {}", failure.message)));
+        summary.failures.iter().for_each(|failure| text::error(format_args!("{name}: {}", failure.cause)));
     }
     *given_up == 0 && tally.cold() == 0
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Field, GroupConfig, IdPattern, LoadConfig, Problem, Schedule, Scope, Shape, bloom, key, list, null_value, raw,
+    Field, GroupConfig, IdPattern, Problem, Schedule, Scope, Shape, bloom, fingerprint, key, list, null_value, raw,
     scalar::{FormatName, Scalar, TextOr},
     source,
 };
@@ -50,7 +50,7 @@ pub(super) fn resolve(
         ..GroupSpec::new(key.as_str(), format.clone(), timing(at, &raw, &format)?)
     };
     spec.max_not_found = raw.max_not_found.map_or(spec.max_not_found, |share| share.0.0);
-    spec.fingerprint = fingerprint(&spec, source.as_ref(), &cutovers);
+    spec.fingerprint = fingerprint::of(&spec, source.as_ref(), &cutovers);
 
     let id_pattern = match &raw.id_pattern {
         Some(pattern) => IdPattern::new(&pattern.0)
@@ -165,20 +165,4 @@ fn timing(at: &Field, raw: &raw::Group, format: &Format) -> Result<Timing, Probl
             .problem("must leave at least 1.5s after jitter, because the envelope's time is in whole seconds"));
     }
     Ok(timing)
-}
-
-/// A hash of the settings that decide what is stored. The origin's address is left out, since
-/// one database can have several.
-fn fingerprint(spec: &GroupSpec, source: Option<&LoadConfig>, cutovers: &Schedule) -> u32 {
-    let timing = &spec.timing;
-    let loading =
-        source.map(|source| (&source.request, source.id_columns.join(":"), &source.value, source.origin.timezone));
-    let lives = (timing.ttl, timing.refresh_ahead, timing.max_stale, timing.null_ttl);
-    let mut text = format!("{:?}", (&spec.format, &spec.null_value, spec.integers, lives, loading, cutovers.entries()));
-    let names: Vec<&str> = spec.key.parts().names().collect();
-    let omit = source.map_or(&[][..], |source| &source.omit);
-    if names != ["id"] || spec.kind != RedisType::String || !omit.is_empty() {
-        text += &format!("{names:?} {} {omit:?}", spec.kind.name());
-    }
-    (xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32).max(1)
 }

@@ -3,6 +3,7 @@
 mod bloom;
 mod connections;
 mod error;
+mod fingerprint;
 mod group;
 mod id_pattern;
 mod key;

@@ -5,10 +5,10 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use super::{cell::parse_uuid, row::Row};
+use super::{Fault, OriginError, cell::parse_uuid, row::Row};
 use crate::{
     daemon::config::{LoadConfig, Shape},
-    model::{LARGEST_COLLECTION, Loaded, MOST_ELEMENTS, Parts, RedisType, Value},
+    model::{LARGEST_BATCH, LARGEST_COLLECTION, Loaded, MOST_ELEMENTS, Parts, RedisType, Value},
 };
 
 /// The largest value, in bytes.
@@ -26,6 +26,9 @@ pub struct Batch<'a> {
     drafts: Vec<Draft>,
     /// A row is written here and then copied, so that a value of one row is allocated once and at its size.
     scratch: Row,
+    /// The bytes of all rows so far, and how many ids have had one.
+    bytes: usize,
+    begun: usize,
 }
 
 /// What an id has got so far.
@@ -57,7 +60,7 @@ impl<'a> Batch<'a> {
             }
         }
         let drafts = vec![Draft::NoRow; ids.len()];
-        Self { ids, source, slots, repeats, loose: None, drafts, scratch: Row::default() }
+        Self { ids, source, slots, repeats, loose: None, drafts, scratch: Row::default(), bytes: 0, begun: 0 }
     }
 
     pub fn owner(&mut self, id: &[u8]) -> Owner {
@@ -99,9 +102,21 @@ impl<'a> Batch<'a> {
                 } else {
                     rows.open_item().extend_from_slice(row.bytes());
                 }
+                self.bytes += row.bytes().len();
+                self.begun += usize::from(held == 0);
                 Draft::Rows(rows)
             }
         };
+    }
+
+    /// Fails once the rows so far show the batch to be too large, before the rest take more memory.
+    pub fn check_size(&self) -> Result<(), OriginError> {
+        let expected =
+            if self.bytes > LARGEST_BATCH / 16 { self.bytes / self.begun.max(1) * self.ids.len() / 2 } else { 0 };
+        if self.bytes.max(expected) > LARGEST_BATCH && self.ids.len() > 1 {
+            return Err(OriginError::new(Fault::TooLarge, format!("the rows have over {} MiB", LARGEST_BATCH >> 20)));
+        }
+        Ok(())
     }
 
     /// The answers. With a `failure`, an id that got no row has failed for that reason.

@@ -42,7 +42,7 @@ pub fn build(builder: ClientBuilder) -> Result<Client, String> {
 
 /// The whole body, unless it is cut off or, once decompressed, longer than `limit` bytes.
 pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, OriginError> {
-    let too_large = || OriginError::rejected(format!("the reply is larger than {limit} bytes"));
+    let too_large = || OriginError::new(Fault::TooLarge, format!("the reply is larger than {limit} bytes"));
     let declared = usize::try_from(response.content_length().unwrap_or(0)).ok().filter(|&length| length <= limit);
     let mut body = Vec::with_capacity(declared.ok_or_else(too_large)?);
     while let Some(chunk) = response.chunk().await.map_err(failure)? {

@@ -12,6 +12,8 @@ pub enum Fault {
     Timeout,
     /// One id or row may be the cause, so a smaller batch may work.
     Data,
+    /// The reply is over a limit, so a smaller batch may work.
+    TooLarge,
     /// Any other error or unusable reply.
     Rejected,
 }

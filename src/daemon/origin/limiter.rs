@@ -9,12 +9,9 @@ use std::{
     time::Duration,
 };
 
-use tokio::{
-    sync::{Mutex, Semaphore},
-    time::Instant,
-};
+use tokio::{sync::Mutex, time::Instant};
 
-use super::{Fault, IdQuery, Origin, OriginError, breaker::Breaker};
+use super::{Fault, IdQuery, Origin, OriginError, breaker::Breaker, places::Places};
 use crate::{
     daemon::{
         config::OriginConfig,
@@ -44,7 +41,7 @@ pub struct Limiter {
     has_spent: AtomicBool,
     /// What is left of the last block.
     prepaid: AtomicU32,
-    pub(super) slots: Arc<Semaphore>,
+    pub(super) places: Arc<Places>,
     /// Held by whoever is first in line for the budget. It keeps a lone budget's next free moment.
     pub(super) line: Mutex<Instant>,
     pub(super) breaker: Breaker,
@@ -58,7 +55,7 @@ impl Limiter {
             budget,
             has_spent: AtomicBool::new(false),
             prepaid: AtomicU32::new(0),
-            slots: Arc::new(Semaphore::new(config.concurrency)),
+            places: Places::new(config.concurrency),
             line: Mutex::new(Instant::now()),
             breaker: Breaker::default(),
             counters: metrics.origin(&config.name),
@@ -103,7 +100,7 @@ impl Limiter {
         query: IdQuery<'_>,
         each: impl FnMut(&str) -> ControlFlow<()> + Send,
     ) -> Result<(), String> {
-        let _slot = self.slots.acquire().await;
+        let _place = self.places.take(&Arc::default(), true).await;
         self.spend().await.map_err(|error| error.to_string())?;
         self.request(self.origin.ids(query, each), LIST_WAIT).await.map_err(|error| error.to_string())
     }

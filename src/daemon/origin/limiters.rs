@@ -2,16 +2,17 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Budget, GroupLoader, Limiter};
+use super::{Budget, GroupLoader, Limiter, Sharing};
 use crate::daemon::{
     config::{Config, GroupConfig},
     metrics::Metrics,
 };
+use crate::model::{Millis, duration};
 
 #[derive(Clone, Default)]
 pub struct Limiters {
-    /// Each with whether several groups use it.
-    limiters: BTreeMap<String, (Arc<Limiter>, bool)>,
+    /// Each with the shortest `refresh_ahead` of its groups, if it has several.
+    limiters: BTreeMap<String, (Arc<Limiter>, Option<Millis>)>,
 }
 
 impl Limiters {
@@ -26,12 +27,10 @@ impl Limiters {
                         .map_err(|error| format!("origins.{name}: {error}"))?,
                 ),
             };
-            let users = config
-                .groups
-                .iter()
-                .filter_map(|group| group.source.as_ref())
-                .filter(|source| source.origin.name == *name);
-            limiters.insert(name.clone(), (limiter, users.count() > 1));
+            let users =
+                config.groups.iter().filter(|group| group.source.as_ref().is_some_and(|it| it.origin.name == *name));
+            let shortest = users.clone().map(|group| group.spec.timing.refresh_ahead).min();
+            limiters.insert(name.clone(), (limiter, shortest.filter(|_| users.count() > 1)));
         }
         Ok(Self { limiters })
     }
@@ -40,13 +39,13 @@ impl Limiters {
         self.limiters.get(origin).map(|(limiter, _)| limiter)
     }
 
-    /// Whether other groups use the origin of `group` too.
-    pub fn is_shared(&self, group: &GroupConfig) -> bool {
-        group
-            .source
-            .as_ref()
-            .and_then(|source| self.limiters.get(&source.origin.name))
-            .is_some_and(|(_, shared)| *shared)
+    /// `None` unless other groups use the origin of `group` too.
+    pub fn sharing(&self, group: &GroupConfig) -> Option<Sharing> {
+        let shortest = self.limiters.get(&group.source.as_ref()?.origin.name)?.1?;
+        Some(Sharing {
+            patience: duration(shortest / 4),
+            is_least_patient: group.spec.timing.refresh_ahead == shortest,
+        })
     }
 
     /// `None` for a group that loads nothing.
@@ -56,7 +55,7 @@ impl Limiters {
         else {
             return Ok(None);
         };
-        let loader = GroupLoader::new(limiter.clone(), source, &group.spec.timing, self.is_shared(group));
+        let loader = GroupLoader::new(limiter.clone(), group, source, self.sharing(group));
         loader.map(|loader| Some(Arc::new(loader))).map_err(|error| format!("groups.{}: {error}", group.name))
     }
 }

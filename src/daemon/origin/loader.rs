@@ -1,80 +1,71 @@
-//! One group's way to its origin, and the [`Loader`] of each of its batches.
+//! One group's way to its origin.
 
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        Arc, OnceLock,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
-    time::Instant,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Fault, Fetcher, Limiter,
-    breaker::{Breaker, Probe},
+    Fetcher, Limiter,
+    breaker::Breaker,
+    independence::Independence,
+    places::{Sharing, User},
 };
 use crate::{
-    daemon::config::LoadConfig,
-    model::{Loaded, Millis, Timing},
-    refresh::Loader,
-    store::StoreError,
+    daemon::config::{GroupConfig, LoadConfig},
+    model::Millis,
 };
 
-/// The most requests spent on finding the ids that make a batch fail.
-const MOST_SPLITS: usize = 32;
 /// Where a request takes one id, a batch has as many as take about this long, in microseconds.
 const SERIAL_BATCH: u64 = 50_000;
-
-/// More newly bad rows than this, with no good one between them, are a fault of the query.
-const MOST_BAD_IN_A_ROW: usize = 8;
-const BAD_ROWS_KEPT: usize = 10_000;
-
-/// The ids that have failed on their own.
-#[derive(Default)]
-struct BadRows {
-    known: HashSet<u64>,
-    in_a_row: usize,
-}
-
-impl BadRows {
-    /// Notes a failure. Retries of known ids never count, however many come between two good loads.
-    fn is_epidemic(&mut self, ids: &[&str]) -> bool {
-        if self.known.len() >= BAD_ROWS_KEPT {
-            self.known.clear();
-        }
-        let is_new = ids.iter().any(|id| self.known.insert(xxhash_rust::xxh3::xxh3_64(id.as_bytes())));
-        self.in_a_row += usize::from(is_new);
-        is_new && self.in_a_row > MOST_BAD_IN_A_ROW
-    }
-}
+const SUSPECTS_KEPT: usize = 10_000;
 
 pub struct GroupLoader {
-    limiter: Arc<Limiter>,
-    fetcher: Fetcher,
+    name: String,
+    pub(super) limiter: Arc<Limiter>,
+    pub(super) fetcher: Fetcher,
+    pub(super) user: Arc<User>,
+    pub(super) breaker: Breaker,
+    pub(super) independence: Independence,
+    pub(super) longest_wait: Millis,
     batch_size: usize,
-    /// The group's share of the origin's concurrency.
-    slots: Arc<Semaphore>,
-    breaker: Breaker,
-    bad_rows: Mutex<BadRows>,
-    longest_wait: Millis,
+    /// The most ids whose answers are the same together as alone.
+    ids_at_once: AtomicUsize,
+    notice: OnceLock<String>,
+    /// How many requests have worked.
+    successes: AtomicU64,
+    /// The ids that have failed on their own, by their hash, each with the count of successes when it first did.
+    suspects: Mutex<HashMap<u64, u64>>,
     /// How long a request has lately taken, with its wait for the budget, in microseconds.
     pace: AtomicU64,
 }
 
 impl GroupLoader {
-    /// With `shared`, other groups use the origin too, and one request at a time is left for them.
-    pub fn new(limiter: Arc<Limiter>, source: &LoadConfig, timing: &Timing, shared: bool) -> Result<Self, String> {
-        let slots = (limiter.config.concurrency - usize::from(shared)).max(1);
+    pub fn new(
+        limiter: Arc<Limiter>,
+        group: &GroupConfig,
+        source: &LoadConfig,
+        sharing: Option<Sharing>,
+    ) -> Result<Self, String> {
         Ok(Self {
+            name: group.name.clone(),
             fetcher: limiter.origin.fetcher(source)?,
-            batch_size: source.batch_size,
-            slots: Arc::new(Semaphore::new(slots)),
+            user: Arc::new(User::new(sharing)),
             breaker: Breaker::default(),
-            bad_rows: Mutex::default(),
-            longest_wait: (timing.refresh_ahead / 4).clamp(250, 5000),
+            independence: Independence::new(source),
+            longest_wait: (group.spec.timing.refresh_ahead / 4).clamp(250, 5000),
+            batch_size: source.batch_size,
+            ids_at_once: AtomicUsize::new(usize::MAX),
+            notice: OnceLock::new(),
+            successes: AtomicU64::new(0),
+            suspects: Mutex::default(),
             pace: AtomicU64::new(SERIAL_BATCH),
             limiter,
         })
@@ -89,85 +80,69 @@ impl GroupLoader {
         self.breaker.failures().max(self.limiter.breaker.failures())
     }
 
-    /// Waits until a batch may start. Choose its keys afterwards, so that they are the most urgent then.
-    pub async fn admit(self: Arc<Self>) -> Permit {
-        let own_slot = self.slots.clone().acquire_owned().await.ok();
-        let own_probe = self.breaker.pass().await;
-        let slot = self.limiter.slots.clone().acquire_owned().await.ok();
-        let probe = self.limiter.breaker.pass().await;
-        drop(self.limiter.line.lock().await);
-        let capacity = match self.fetcher.max_ids() {
-            1 if own_probe.is_none() && probe.is_none() && self.batch_size > 1 => {
+    /// How many ids one request takes.
+    pub fn max_ids(&self) -> usize {
+        self.fetcher.max_ids().min(self.ids_at_once.load(Relaxed)).max(1)
+    }
+
+    /// Why requests take fewer ids than the settings say, once that is so.
+    pub fn notice(&self) -> Option<&str> {
+        self.notice.get().map(String::as_str)
+    }
+
+    /// How many keys a batch may have.
+    pub(super) fn batch_size(&self, is_probe: bool) -> usize {
+        match self.max_ids() {
+            1 if !is_probe => {
                 ((SERIAL_BATCH / self.pace.load(Relaxed).max(1)) as usize).clamp(1, self.batch_size.min(100))
             }
             most => most,
-        };
-        let permits = Mutex::new(Some(([own_slot, slot], [own_probe, probe])));
-        Permit { group: self, capacity, permits, paid: AtomicBool::new(false) }
-    }
-}
-
-type Permits = ([Option<OwnedSemaphorePermit>; 2], [Option<Probe>; 2]);
-
-/// Leave to load one batch.
-pub struct Permit {
-    group: Arc<GroupLoader>,
-    /// The most keys for the batch.
-    pub capacity: usize,
-    permits: Mutex<Option<Permits>>,
-    /// The next request's budget is already spent.
-    paid: AtomicBool,
-}
-
-impl Loader for Permit {
-    async fn ready(&self) -> Result<(), StoreError> {
-        self.group.limiter.spend().await?;
-        self.paid.store(true, Relaxed);
-        Ok(())
-    }
-
-    async fn load(&self, ids: &[&str]) -> Vec<Loaded> {
-        let group = &*self.group;
-        let mut answers = Vec::with_capacity(ids.len());
-        let mut pending: Vec<&[&str]> = group.fetcher.requests(ids).into_iter().rev().collect();
-        let (mut splits, mut stopped) = (0, None::<String>);
-        while let Some(ids) = pending.pop() {
-            let start = Instant::now();
-            if stopped.is_none() && !self.paid.swap(false, Relaxed) {
-                stopped = group.limiter.spend().await.err().map(|error| error.to_string());
-            }
-            if let Some(reason) = &stopped {
-                answers.extend(ids.iter().map(|_| Loaded::Failed(reason.clone())));
-                continue;
-            }
-            let reply = group.limiter.request(group.fetcher.fetch(ids), group.longest_wait).await;
-            group.pace.store((group.pace.load(Relaxed) * 3 + start.elapsed().as_micros() as u64) / 4, Relaxed);
-            match reply {
-                Ok(loaded) => {
-                    group.breaker.succeeded();
-                    group.bad_rows.lock().in_a_row = 0;
-                    answers.extend(loaded);
-                }
-                Err(error) if error.fault == Fault::Data && ids.len() > 1 && splits < MOST_SPLITS => {
-                    splits += 1;
-                    let (first, second) = ids.split_at(ids.len() / 2);
-                    pending.extend([second, first]);
-                }
-                Err(error) => {
-                    // A bad row that has been singled out is no reason to hold up the others.
-                    if error.fault != Fault::Data || ids.len() > 1 || group.bad_rows.lock().is_epidemic(ids) {
-                        group.breaker.failed(group.longest_wait);
-                    }
-                    let reason = format!("origin {}: {error}", group.limiter.config.name);
-                    answers.extend(ids.iter().map(|_| Loaded::Failed(reason.clone())));
-                    stopped = (group.breaker.is_holding() || group.limiter.breaker.is_holding()).then_some(reason);
-                }
-            }
         }
-        answers
     }
 
-    fn done(&self) {
-        self.permits.lock().take();
+    /// Cuts `ids` into the ids of each request.
+    pub(super) fn requests<'a, 'i>(&self, ids: &'a [&'i str]) -> impl Iterator<Item = &'a [&'i str]> {
+        ids.chunks(self.ids_at_once.load(Relaxed)).flat_map(|ids| self.fetcher.requests(ids))
+    }
+
+    pub(super) fn limit_ids(&self, most: usize) {
+        self.ids_at_once.fetch_min(most, Relaxed);
+        self.notice.get_or_init(|| {
+            let notice = match most {
+                1 => "an id's answer depends on the other ids in its batch, as under a LIMIT, so ids are loaded one by one".into(),
+                _ => format!("the origin answers for at most {most} ids at once, so batches are cut to that; set batch_size to it"),
+            };
+            tracing::warn!(group = self.name, "{notice}");
+            notice
+        });
+    }
+
+    pub(super) fn timed(&self, took: Duration) {
+        self.pace.store((self.pace.load(Relaxed) * 3 + took.as_micros() as u64) / 4, Relaxed);
+    }
+
+    pub(super) fn succeeded(&self, ids: &[&str]) {
+        self.breaker.succeeded();
+        self.successes.fetch_add(1, Relaxed);
+        if let [id] = ids {
+            self.suspects.lock().remove(&xxh3_64(id.as_bytes()));
+        }
+    }
+
+    /// Notes that `id` failed on its own. Returns whether other requests have worked since it first did,
+    /// which shows that the id is at fault and not the origin.
+    pub(super) fn failed_alone(&self, id: &str) -> bool {
+        let (mut suspects, successes) = (self.suspects.lock(), self.successes.load(Relaxed));
+        if suspects.len() >= SUSPECTS_KEPT {
+            suspects.clear();
+        }
+        *suspects.entry(xxh3_64(id.as_bytes())).or_insert(successes) < successes
+    }
+
+    /// The places of the ids that have failed on their own.
+    pub(super) fn suspects_among(&self, ids: &[&str]) -> Vec<usize> {
+        let suspects = self.suspects.lock();
+        let places = 0..if suspects.is_empty() { 0 } else { ids.len() };
+        places.filter(|&at| suspects.contains_key(&xxh3_64(ids[at].as_bytes()))).collect()
     }
 }

@@ -6,9 +6,12 @@ mod cell;
 pub mod client;
 mod error;
 mod http;
+mod independence;
 mod limiter;
 mod limiters;
 mod loader;
+mod permit;
+mod places;
 mod row;
 mod sql;
 
@@ -18,7 +21,9 @@ pub use self::{
     error::{Fault, OriginError},
     limiter::{Budget, Limiter},
     limiters::Limiters,
-    loader::{GroupLoader, Permit},
+    loader::GroupLoader,
+    permit::Permit,
+    places::Sharing,
     sql::IdQuery,
 };
 use super::config::{Backend, LoadConfig, OriginConfig, Request};

@@ -1,50 +1,51 @@
-//! Keeps a group's engine supplied with the ids that are listed now.
+//! Keeps a group's scheduler supplied with the ids that are listed now.
 
 use std::sync::Arc;
 
-use tokio::sync::watch::Sender;
+use futures_util::future::select_all;
 
-use super::Alarms;
+use super::alarm::Alarms;
 use crate::{
-    daemon::{config::Shard, engine::Listing, web::GroupView},
+    daemon::{
+        config::Shard,
+        driver::Route,
+        overlap,
+        scheduler::{Event, Listed},
+        web::GroupView,
+    },
     model::{IdSet, Millis, NEVER},
-    store::Store,
 };
 
 pub(super) struct Feed {
     group: GroupView,
-    store: Store,
+    /// The groups that may list some of the same keys.
+    rivals: Vec<GroupView>,
+    route: Route,
     shard: Shard,
     alarms: Arc<Alarms>,
-    listing: Sender<Listing>,
-    /// Lists that ended at a cutover up to this instant are gone for good.
-    released: Millis,
+    published: Option<Listed>,
 }
 
 impl Feed {
     /// Publishes the ids that are known already.
-    pub fn new(group: GroupView, store: Store, shard: Shard, alarms: Arc<Alarms>, listing: Sender<Listing>) -> Self {
-        // Values from before an older cutover are no longer fresh, so there is nothing to catch up on.
-        let released = (store.now() - group.config.spec.timing.ttl).max(group.snapshot().settled_cutover);
-        let feed = Self { group, store, shard, alarms, listing, released };
+    pub fn new(group: GroupView, rivals: Vec<GroupView>, route: Route, shard: Shard, alarms: Arc<Alarms>) -> Self {
+        let mut feed = Self { group, rivals, route, shard, alarms, published: None };
         feed.publish();
         feed
     }
 
+    /// Never returns.
     pub async fn run(mut self) {
-        let (lists, mut changes) = (self.group.lists.clone(), self.group.lists.changes());
-        let _ = self.store.connect().await;
-        let (config, alarms, store) = (self.group.config.clone(), self.alarms.clone(), self.store.clone());
+        let (lists, config) = (self.group.lists.clone(), self.group.config.clone());
+        let (alarms, store) = (self.alarms.clone(), self.route.refresher.store().clone());
+        let mut changes: Vec<_> = self.watched().map(|group| group.lists.changes()).collect();
+        let _ = store.connect().await;
         let supply = async {
             loop {
-                let (now, leaving_at) = self.publish();
-                let edges = self.group.config.lists.iter().flat_map(|list| [list.from, list.until]).flatten();
-                let edge = edges.filter(|&edge| edge > now).min().unwrap_or(NEVER);
-                let settled = self.group.snapshots.wait_for(|snapshot| snapshot.settled_cutover >= leaving_at);
+                let next_edge = self.publish();
                 tokio::select! {
-                    _ = changes.changed() => {}
-                    () = self.alarms.at(&self.store, edge) => {}
-                    true = async { settled.await.is_ok() }, if leaving_at < NEVER => self.released = leaving_at,
+                    _ = select_all(changes.iter_mut().map(|changes| Box::pin(changes.changed())).collect::<Vec<_>>()) => {}
+                    () = alarms.at(&store, next_edge) => {}
                 }
             }
         };
@@ -57,32 +58,44 @@ impl Feed {
         tokio::join!(lists.follow(), supply, announce);
     }
 
-    /// Returns the time, and the cutover at which some ids are waiting to leave, or [`NEVER`].
-    fn publish(&self) -> (Millis, Millis) {
-        let (now, config, lists) = (self.store.now(), &self.group.config, &self.group.lists);
+    fn watched(&self) -> impl Iterator<Item = &GroupView> {
+        self.rivals.iter().chain([&self.group])
+    }
+
+    /// Returns when time alone will next change the ids.
+    fn publish(&mut self) -> Millis {
+        let (now, config, lists) = (self.route.refresher.store().now(), &self.group.config, &self.group.lists);
+        let own =
+            |ids| overlap::own_ids(config, ids, self.rivals.iter().map(|it| (&*it.config, it.lists.ids_at(now, now))));
+        let (whole, overlap) = own(lists.ids_at(now, now));
+        self.route.refresher.set_listed(whole.clone());
+        let mut listed = Listed { ids: self.shard.select(whole), leaving: None };
+
+        // A value from before an older cutover is no longer fresh, so there is nothing to catch up on.
+        let ttl = config.spec.timing.ttl;
         let ended =
-            config.lists.iter().filter_map(|list| list.until).filter(|&until| until > self.released && until <= now);
+            config.lists.iter().filter_map(|list| list.until).filter(|until| (now - ttl + 1..=now).contains(until));
         let cutover = ended.filter(|&until| config.cutovers.around(until).last == until).min();
-        let mut next = Listing { ids: self.shard.select(lists.ids_at(now, now)), leaving: None };
-        // Just after a start, a list that has not been tried yet may have more ids that are leaving.
-        let is_known = lists.reports().iter().all(|list| list.until != cutover || list.loaded || list.error.is_some());
         if let Some(cutover) = cutover {
-            let all = self.shard.select(lists.ids_at(now, cutover - 1));
+            let all = self.shard.select(own(lists.ids_at(now, cutover - 1)).0);
             let leaving: IdSet = all
                 .iter()
-                .zip(all.positions_in(&next.ids))
+                .zip(all.positions_in(&listed.ids))
                 .filter_map(|(id, stays)| stays.is_none().then_some(id))
                 .collect();
-            next = Listing { ids: all, leaving: is_known.then(|| (cutover, Arc::new(leaving))) };
+            listed = Listed { ids: all, leaving: Some(Arc::new(leaving)) };
         }
-        self.listing.send_if_modified(|listing| {
-            let changed = (&listing.ids, &listing.leaving) != (&next.ids, &next.leaving);
-            if changed {
-                tracing::info!(group = config.name, keys = next.ids.len(), "keeping warm");
-                *listing = next;
-            }
-            changed
-        });
-        (now, cutover.filter(|_| is_known).unwrap_or(NEVER))
+
+        if let Some(overlap) = overlap.as_ref().filter(|_| overlap != *self.group.overlap.lock()) {
+            tracing::warn!(group = config.name, keys = overlap.count, "{overlap}");
+        }
+        *self.group.overlap.lock() = overlap;
+        if self.published.as_ref() != Some(&listed) {
+            let keys = listed.ids.len() - listed.leaving.as_ref().map_or(0, |ids| ids.len());
+            tracing::info!(group = config.name, keys, "keeping warm");
+            self.route.inbox.send(Event::Listed(self.published.insert(listed).clone()));
+        }
+        let edges = self.watched().flat_map(|group| &group.config.lists).flat_map(|list| [list.from, list.until]);
+        edges.chain([cutover.map(|cutover| cutover + ttl)]).flatten().filter(|&edge| edge > now).min().unwrap_or(NEVER)
     }
 }

@@ -75,43 +75,43 @@ pub(super) fn page(shared_state: &SharedState) -> prometheus::Result<String> {
 }
 
 fn group_gauges(gauges: &mut Gauges, view: &GroupView, now: Millis) {
-    let (snapshot, timing) = (view.snapshot(), view.config.spec.timing);
+    let (summary, timing) = (view.summary(), view.config.spec.timing);
     let group = ("group", view.config.name.as_str());
     for state in State::ALL {
         gauges.set(
             "keys",
             "Listed keys, by what Redis holds.",
             &[group, ("state", state.label())],
-            snapshot.tally.count(state) as f64,
+            summary.tally.count(state) as f64,
         );
     }
     gauges.set(
         "overdue_keys",
         "Keys that have been stale or missing for some seconds.",
         &[group],
-        snapshot.overdue as f64,
+        summary.overdue as f64,
     );
     gauges.set(
         "unknown_keys",
-        "Keys that have not been looked at yet. They count as missing.",
+        "Keys that have not been inspected yet. They count as missing.",
         &[group],
-        snapshot.unknown as f64,
+        summary.unknown as f64,
     );
-    gauges.set("failing_keys", "Keys whose last load failed.", &[group], snapshot.failing as f64);
-    let remaining = snapshot.soonest_expiry.map_or(f64::INFINITY, |soonest| seconds((soonest - now).max(0)));
+    gauges.set("failing_keys", "Keys whose last load failed.", &[group], summary.failing as f64);
+    let remaining = summary.soonest_expiry.map_or(f64::INFINITY, |soonest| seconds((soonest - now).max(0)));
     gauges.set("min_remaining_ttl_seconds", "The least freshness that any listed key has left.", &[group], remaining);
     gauges.set("ttl_seconds", "The group's ttl.", &[group], seconds(timing.ttl));
     gauges.set("refresh_ahead_seconds", "The group's refresh_ahead.", &[group], seconds(timing.refresh_ahead));
-    gauges.set("backlog_keys", "Keys that are due and wait for the origin.", &[group], snapshot.backlog as f64);
-    gauges.set("unconfirmed_keys", "Fills that are still to be loaded again.", &[group], snapshot.unconfirmed as f64);
-    gauges.set("paused", "Whether the group is paused.", &[group], snapshot.paused);
+    gauges.set("backlog_keys", "Keys that are due and wait for the origin.", &[group], summary.backlog as f64);
+    gauges.set("unconfirmed_keys", "Fills that are still to be loaded again.", &[group], summary.unconfirmed as f64);
+    gauges.set("paused", "Whether the group is paused.", &[group], summary.paused);
     gauges.set(
         "memory_pressure",
         "Whether Redis evicts the group's keys or refuses writes for lack of memory.",
         &[group],
-        snapshot.memory_pressure,
+        summary.memory_pressure,
     );
-    if let Some(lag) = snapshot.flip_lag {
+    if let Some(lag) = summary.flip_lag {
         gauges.set(
             "cutover_flip_lag_seconds",
             "How long the last cutover took to reach every key, or has taken so far.",

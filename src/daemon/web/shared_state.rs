@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::{
     daemon::{
         config::{GroupConfig, Shard},
-        engine::Snapshot,
         lists::Lists,
         metrics::Metrics,
+        overlap::Overlap,
+        scheduler::Summary,
     },
     model::Millis,
     store::Store,
@@ -35,11 +37,12 @@ pub struct View {
 pub struct GroupView {
     pub config: Arc<GroupConfig>,
     pub lists: Arc<Lists>,
-    pub snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub overlap: Arc<Mutex<Option<Overlap>>>,
+    pub summaries: watch::Receiver<Arc<Summary>>,
 }
 
 impl GroupView {
-    pub fn snapshot(&self) -> Arc<Snapshot> {
-        self.snapshots.borrow().clone()
+    pub fn summary(&self) -> Arc<Summary> {
+        self.summaries.borrow().clone()
     }
 }

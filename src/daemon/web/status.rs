@@ -7,7 +7,7 @@ use super::{
     verdict::{self, Finding, Verdict},
 };
 use crate::{
-    daemon::{engine::Snapshot, lists::ListReport},
+    daemon::{lists::ListReport, overlap::Overlap, scheduler::Summary},
     model::{Millis, NEVER},
 };
 
@@ -35,15 +35,17 @@ pub(super) struct Group {
     pub refreshes: u64,
     pub next_cutover: Option<Millis>,
     #[serde(flatten)]
-    pub snapshot: Snapshot,
+    pub summary: Summary,
     pub lists: Vec<ListReport>,
+    #[serde(skip)]
+    pub overlap: Option<Overlap>,
 }
 
 pub(super) fn of(shared_state: &SharedState) -> ServiceStatus {
     let (view, now) = (shared_state.view.borrow().clone(), shared_state.store.now());
     let mut groups: Vec<Group> = view.groups.iter().map(|view| group(shared_state, view, now)).collect();
     let mut findings = verdict::of_service(&shared_state.store.health(), view.config_error, &groups);
-    // Without Redis nothing is known of any group, whatever its last snapshot says.
+    // Without Redis nothing is known of any group, whatever its last summary says.
     let least = verdict::worst(findings.iter().filter(|finding| finding.is_about_redis()));
     for group in &mut groups {
         let own: Vec<Finding> = verdict::of_group(group, now);
@@ -71,7 +73,8 @@ fn group(shared_state: &SharedState, view: &GroupView, now: Millis) -> Group {
         refresh_ahead: config.spec.timing.refresh_ahead,
         refreshes: shared_state.metrics.group(&config.name).renewed(),
         next_cutover: Some(config.cutovers.around(now).next).filter(|&next| next < NEVER),
-        snapshot: Snapshot::clone(&view.snapshot()),
+        summary: Summary::clone(&view.summary()),
         lists: view.lists.reports(),
+        overlap: view.overlap.lock().clone(),
     }
 }

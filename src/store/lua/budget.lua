@@ -4,7 +4,7 @@
 local cost, burst, moment = tonumber(ARGV[2]), tonumber(ARGV[3]), clock()
 -- A budget that is not there may have been flushed or evicted just as it was spent, so it
 -- starts empty, unless the caller has never seen it.
-local paid = math.max(tonumber(call('GET', KEYS[1])) or ARGV[4] == '1' and 0 or moment + burst, moment)
+local paid = math.max(tonumber(redis.call('GET', KEYS[1])) or ARGV[4] == '1' and 0 or moment + burst, moment)
 if paid > moment + burst then return math.ceil(paid - burst - moment) end
-call('SET', KEYS[1], string.format('%.3f', paid + cost), 'PX', math.ceil(paid + cost - moment) + 86400000)
+redis.call('SET', KEYS[1], string.format('%.3f', paid + cost), 'PX', math.ceil(paid + cost - moment) + 86400000)
 return 0

@@ -1,4 +1,5 @@
-local call = redis.call
+-- Some proxies refuse a script unless each call is `redis.call` with a literal command and its key as `KEYS[...]`.
+-- So functions here take the position of a key, not its name.
 
 -- Milliseconds on this node. ARGV[1] is the caller's estimate, for servers that refuse TIME here.
 local function clock()
@@ -9,14 +10,14 @@ end
 
 local now = math.floor(clock())
 
--- Makes `key` live for at least `span`. The spare tenth saves the next calls a command.
-local function outlive(key, span)
-  if call('PTTL', key) < tonumber(span) then call('PEXPIRE', key, math.ceil(span * 1.1)) end
+-- Makes a key live for at least `span`. The spare tenth saves the next calls a command.
+local function outlive(i, span)
+  if redis.call('PTTL', KEYS[i]) < tonumber(span) then redis.call('PEXPIRE', KEYS[i], math.ceil(span * 1.1)) end
 end
 
 -- The entry of the lock `token`, if its lease still runs. An entry starts with its deadline.
-local function live_lock(locks, token)
-  local entry = call('HGET', locks, token)
+local function live_lock(i, token)
+  local entry = redis.call('HGET', KEYS[i], token)
   return entry and struct.unpack('>I6', entry) > now and entry
 end
 

@@ -1,73 +1,75 @@
--- Writes each key whose bytes and expiry are still the ones that were seen, with its record.
--- Returns the positions of the keys that have changed, or nil if the lock is lost.
+-- Writes each key that is still as it was seen, with its record. Returns nil if the lock is lost, and otherwise
+-- twice the position of each key that was refused, plus one where only its expiry is known to differ.
 --
 -- KEYS: the keys, the hashes of their records, locks.
 -- ARGV: now, token, release?, record life, rounds of tidying, how many keys, plan, values.
 -- The plan has, for each hash, a count and then that many steps. The values are, for each key in
--- turn, the bytes that were seen, if any, and the bytes to SET, if any.
-local KEYS, ARGV, read = KEYS, ARGV, struct.unpack
-local locks, token, count, plan = KEYS[#KEYS], ARGV[2], tonumber(ARGV[6]), ARGV[7]
-local SET, DELETE, RENEW = 1, 2, 3
+-- turn, the one that it must hold, if any, and the one to write, if any.
+local KEYS, ARGV, redis, read = KEYS, ARGV, redis, struct.unpack
+local locks, token, count, plan = #KEYS, ARGV[2], tonumber(ARGV[6]), ARGV[7]
+local WRITE, DELETE, RENEW = 1, 2, 3
+local CHANGED, MOVED, ANY_EXPIRY = 0, 1, 65535
 
 if not live_lock(locks, token) then return false end
 
-local function set(key, value, until_, ...)
-  if until_ == '' then return call('SET', key, value, ...) end
-  return call('SET', key, value, 'PXAT', until_, ...)
-end
-
-local values
-local changed, first, at, arg = {}, 1, 1, 8
-for hash = count + 1, #KEYS - 1 do
+local refused, release, first, at, arg = {}, ARGV[3] == '1', 1, 1, 8
+for hash = count + 1, locks - 1 do
   local fields, filled, steps = {}, 0, nil
   steps, at = read('>I2', plan, at)
   for i = first, first + steps - 1 do
-    local key, seen, value = KEYS[i], false, nil
-    local action, had_bytes, expiry, slack, topped_up, until_, offset, patch, record
-    action, had_bytes, expiry, slack, topped_up, until_, offset, patch, record, at = read('>BBI6I2I6ssBc0c44', plan, at)
-    if had_bytes == 1 then seen, arg = ARGV[arg], arg + 1 end
-    if action == SET then value, arg = ARGV[arg], arg + 1 end
+    local seen, value, refusal, action, seen_kind, kind, expiry, slack, topped_up, until_, offset, old_times, times, record
+    action, seen_kind, kind, expiry, slack, topped_up, until_, offset, old_times, times, record, at =
+      read('>BBBI6I2I6ssI2c0I2c0c44', plan, at)
+    if seen_kind > 0 then seen, arg = ARGV[arg], arg + 1 end
+    if action == WRITE then value, arg = ARGV[arg], arg + 1 end
 
-    local unchanged
-    if action == SET and expiry == 0 then
+    if action == WRITE and expiry == 0 then
       -- NX is the whole guard of a key that was absent.
-      unchanged = set(key, value, until_, 'NX')
-    else
-      values = values or call('MGET', unpack(KEYS, 1, count))
-      unchanged = values[i] == seen and expires(key, expiry, slack, topped_up)
-      if unchanged and action == RENEW then
-        if patch ~= '' then call('SETRANGE', key, offset, patch) end
-        if until_ == '' then call('PERSIST', key) else call('PEXPIREAT', key, until_) end
-      elseif unchanged and action == SET then
-        set(key, value, until_)
-      elseif unchanged and action == DELETE then
-        call('DEL', key)
+      if not write(i, kind, value, until_, 'NX') then refusal = CHANGED end
+    elseif seen and not holds(i, seen_kind, seen) then
+      refusal = CHANGED
+    elseif slack ~= ANY_EXPIRY and not expires(i, expiry, slack, topped_up) then
+      refusal, release = MOVED, false
+    elseif action == RENEW and times == '' then
+      expire(i, until_)
+    elseif action == RENEW then
+      -- Only an envelope that still has our times gets new ones.
+      local stored = redis.pcall('GET', KEYS[i])
+      if type(stored) == 'string' and string.sub(stored, offset + 1, offset + #times) == old_times then
+        redis.call('SETRANGE', KEYS[i], offset, times)
+        expire(i, until_)
+      else
+        refusal = CHANGED
       end
+    elseif action == WRITE then
+      write(i, kind, value, until_)
+    elseif action == DELETE then
+      redis.call('DEL', KEYS[i])
     end
-    if unchanged then
-      fields[filled + 1], fields[filled + 2], filled = key, record, filled + 2
+    if refusal then
+      refused[#refused + 1] = 2 * (i - 1) + refusal
     else
-      changed[#changed + 1] = i - 1
+      fields[filled + 1], fields[filled + 2], filled = KEYS[i], record, filled + 2
     end
   end
   first = first + steps
   if filled > 0 then
-    call('HSET', KEYS[hash], unpack(fields))
-    outlive(KEYS[hash], ARGV[4])
+    redis.call('HSET', KEYS[hash], unpack(fields))
+    outlive(hash, ARGV[4])
   end
 end
 
 -- Fields have no TTL of their own, so records of unlisted keys go as Redis's own keys do: sample
 -- a few, and go on while many are dead.
-local records = KEYS[count + 1 + now % (#KEYS - count - 1)]
+local records = count + 1 + now % (locks - count - 1)
 for _ = 1, tonumber(ARGV[5]) do
-  local sample, dead = call('HRANDFIELD', records, '12', 'WITHVALUES'), {}
+  local sample, dead = redis.call('HRANDFIELD', KEYS[records], '12', 'WITHVALUES'), {}
   for i = 1, #sample, 2 do
     if read('>I6', sample[i + 1]) <= now then dead[#dead + 1] = sample[i] end
   end
-  if #dead > 0 then call('HDEL', records, unpack(dead)) end
+  if #dead > 0 then redis.call('HDEL', KEYS[records], unpack(dead)) end
   if #dead < 3 then break end
 end
 
-if ARGV[3] == '1' then call('HDEL', locks, token) end
-return changed
+if release then redis.call('HDEL', KEYS[locks], token) end
+return refused

@@ -4,16 +4,16 @@
 -- hash for each key. Batches whose ranges do not meet need no look at their keys.
 --
 -- KEYS: locks.  ARGV: now, token, lease, lowest, highest, hashes.
-local locks, token, lease, low, high, wanted = KEYS[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+local token, lease, low, high, wanted = ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 local sub = string.sub
 
 local held
-local entries = call('HGETALL', locks)
+local entries = redis.call('HGETALL', KEYS[1])
 for i = 1, #entries, 2 do
   local entry = entries[i + 1]
   local deadline, their_low, their_high, start = struct.unpack('>I6ss', entry)
   if deadline <= now then
-    call('HDEL', locks, entries[i])
+    redis.call('HDEL', KEYS[1], entries[i])
   elseif entries[i] ~= token and their_low <= high and low <= their_high then
     held = held or {}
     for at = start, #entry, 8 do held[sub(entry, at, at + 7)] = true end
@@ -31,7 +31,7 @@ if held then
 end
 
 if #wanted > 0 then
-  call('HSET', locks, token, struct.pack('>I6ss', now + lease, low, high) .. wanted)
-  if #entries == 0 then call('PEXPIRE', locks, lease) else outlive(locks, lease) end
+  redis.call('HSET', KEYS[1], token, struct.pack('>I6ss', now + lease, low, high) .. wanted)
+  if #entries == 0 then redis.call('PEXPIRE', KEYS[1], lease) else outlive(1, lease) end
 end
 return busy

@@ -15,7 +15,7 @@ use crate::{
         web::{GroupView, SharedState},
     },
     format,
-    model::Millis,
+    model::{Millis, Value},
 };
 
 const BAR: Millis = 16;
@@ -39,7 +39,7 @@ impl Screen {
     pub async fn new(shared_state: &SharedState) -> anyhow::Result<Self> {
         let (spec, now) = (group(shared_state)?.config.spec.clone(), shared_state.store.now());
         let row = format!(r#"{{"id":{UNLISTED},"name":"Egg timer","price":3.25}}"#);
-        let value = format::encode(&spec, Some(row), now, now + spec.timing.ttl);
+        let value = format::encode(&spec, Some(row.into()), now, now + spec.timing.ttl).map(Value::into_bytes);
         shared_state
             .store
             .query::<()>(redis::cmd("SET").arg(spec.key.key(UNLISTED)).arg(value).arg("PX").arg(spec.timing.ttl))
@@ -69,9 +69,9 @@ impl Screen {
             let state = self.describe(&group, &key, value.as_deref(), now);
             lines.push(format!("{key}  {:8}  {state}", if Some(id) == unlisted { "unlisted" } else { "listed" }));
         }
-        let snapshot = group.snapshot();
-        let failure = snapshot.failures.last().filter(|failure| now - failure.at < 1000);
-        lines.push(failure.map_or(String::new(), |failure| style(&failure.message).yellow().to_string()));
+        let summary = group.summary();
+        let failure = summary.failures.last().filter(|failure| now - failure.at < 1000);
+        lines.push(failure.map_or(String::new(), |failure| style(&failure.cause).yellow().to_string()));
 
         if self.term.is_term() {
             let width = usize::from(self.term.size().1).saturating_sub(1);
@@ -89,7 +89,8 @@ impl Screen {
 
     fn describe(&mut self, group: &GroupView, key: &str, value: Option<&[u8]>, now: Millis) -> String {
         let spec = &group.config.spec;
-        let decoded = match value.map(|value| format::decode(spec, value)) {
+        let value = value.map(Value::from);
+        let decoded = match value.as_ref().map(|value| format::decode(spec, value)) {
             None if self.renewals.contains_key(key) => {
                 return style("expired: every request now goes to the database").red().to_string();
             }

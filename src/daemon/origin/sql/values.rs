@@ -120,7 +120,7 @@ impl Sink for Values<'_> {
         if let Some(slot) = slot {
             self.batch.add(slot, |row| write(self.source, self.clock, &self.members, cell, row));
         }
-        Ok(ControlFlow::Continue(()))
+        self.batch.check_size().map(ControlFlow::Continue)
     }
 }
 

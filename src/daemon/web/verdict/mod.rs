@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::status::Group;
 use crate::{
-    daemon::engine::Failure,
+    daemon::scheduler::Cause,
+    format::EXPIRED_INSIDE,
     model::{Millis, State},
     store::Health,
 };
@@ -15,8 +16,8 @@ use crate::{
 const NAMED: usize = 5;
 /// A command that Redis refused counts as a problem for this long.
 const REFUSAL_COUNTS: Millis = 5000;
-/// A small group's snapshot is no longer believed at this age. A large one takes fewer of them.
-const OLDEST_SNAPSHOT: Millis = 15_000;
+/// A small group's summary is no longer believed at this age. A large one takes fewer of them.
+const OLDEST_SUMMARY: Millis = 15_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +49,7 @@ enum Kind {
     ConfigRefused,
     ListFailing,
     BadIds,
+    Overlap,
     Foreign,
     Starting,
     ListLoading,
@@ -62,9 +64,12 @@ impl Kind {
         match self {
             Self::RedisDown | Self::RedisConnecting | Self::RedisRefuses | Self::MemoryPressure => "redis",
             Self::OriginFailing => "origins",
-            Self::ListNeverLoaded | Self::ListFailing | Self::BadIds | Self::ListLoading | Self::NothingListed => {
-                "lists"
-            }
+            Self::ListNeverLoaded
+            | Self::ListFailing
+            | Self::BadIds
+            | Self::Overlap
+            | Self::ListLoading
+            | Self::NothingListed => "lists",
             Self::ConfigRefused => "config",
             Self::Starting
             | Self::Silent
@@ -94,9 +99,10 @@ impl Kind {
                 ("list is failing, and keeps its last good ids", "lists are failing, and keep their last good ids")
             }
             Self::BadIds => ("bad id in a list is skipped", "bad ids in lists are skipped"),
+            Self::Overlap => ("key is listed by two groups", "keys are listed by two groups"),
             Self::Foreign => ("key holds a foreign value", "keys hold foreign values"),
             Self::ListLoading => ("list is being read", "lists are being read"),
-            Self::Unknown => ("key has not been looked at yet", "keys have not been looked at yet"),
+            Self::Unknown => ("key has not been inspected yet", "keys have not been looked at yet"),
             Self::Reloading => ("key is being loaded", "keys are being loaded"),
         };
         format!("{count} {}", if count == 1 { one } else { many })
@@ -131,13 +137,13 @@ pub(super) fn of_service(redis: &Health, config_error: Option<String>, groups: &
         Health::Down(error) => Some(finding(Kind::RedisDown, Level::Failing, error.to_string())),
     };
     let config = config_error.map(|error| finding(Kind::ConfigRefused, Level::Attention, error));
-    let is_empty = groups.iter().all(|group| group.snapshot.tally.total() == 0);
+    let is_empty = groups.iter().all(|group| group.summary.tally.total() == 0);
     let empty = is_empty.then(|| finding(Kind::NothingListed, Level::Warming, String::new()));
     [redis, config, empty].into_iter().flatten().collect()
 }
 
 pub(super) fn of_group(group: &Group, now: Millis) -> Vec<Finding> {
-    let (snapshot, tally) = (&group.snapshot, &group.snapshot.tally);
+    let (summary, tally) = (&group.summary, &group.summary.tally);
     let mut findings = Vec::new();
     let mut add = |kind, level, count: usize, detail: &dyn Fn() -> String| {
         if count > 0 {
@@ -145,42 +151,46 @@ pub(super) fn of_group(group: &Group, now: Millis) -> Vec<Finding> {
         }
     };
 
-    let cold = (tally.count(State::Stale) + tally.count(State::Missing)).saturating_sub(snapshot.unknown);
+    let cold = (tally.count(State::Stale) + tally.count(State::Missing)).saturating_sub(summary.unknown);
     // A cutover, or the app's delete, leaves a key cold for a moment. That is no fault until it lasts or has a cause.
-    let is_stuck = snapshot.overdue > 0 || snapshot.failing > 0 || snapshot.paused;
+    let is_stuck = summary.overdue > 0 || summary.expired_inside > 0 || summary.failing > 0 || summary.paused;
     if is_stuck {
-        add(Kind::Cold, Level::Failing, cold, &|| match snapshot.backlog {
-            waiting if waiting > 0 && snapshot.failing == 0 && !snapshot.paused => {
+        add(Kind::Cold, Level::Failing, cold, &|| match summary.backlog {
+            waiting if waiting > 0 && summary.failing == 0 && !summary.paused => {
                 format!("Waiting for the origin or its request budget: {waiting}")
             }
+            _ if summary.expired_inside > 0 => EXPIRED_INSIDE.into(),
             _ => String::new(),
         });
     } else {
         add(Kind::Reloading, Level::Warming, cold, &String::new);
     }
-    add(Kind::Unknown, Level::Warming, snapshot.unknown, &String::new);
+    add(Kind::Unknown, Level::Warming, summary.unknown, &String::new);
     add(Kind::Foreign, Level::Attention, tally.count(State::Foreign), &|| {
         "They are left alone. `keepwarm explain KEY` says why.".into()
     });
-    add(Kind::Paused, Level::Attention, snapshot.paused.into(), &|| {
+    add(Kind::Paused, Level::Attention, summary.paused.into(), &|| {
         "Nothing is written until `keepwarm resume`.".into()
     });
-    add(Kind::MemoryPressure, Level::Attention, snapshot.memory_pressure.into(), &|| {
+    add(Kind::MemoryPressure, Level::Attention, summary.memory_pressure.into(), &|| {
         "Raise maxmemory, or list fewer keys.".into()
     });
-    let is_silent = now > snapshot.at + OLDEST_SNAPSHOT + tally.total() as Millis / 100;
-    let (kind, level) =
-        if snapshot.at == 0 { (Kind::Starting, Level::Warming) } else { (Kind::Silent, Level::Failing) };
+    let is_silent = now > summary.at + OLDEST_SUMMARY + tally.total() as Millis / 100;
+    let (kind, level) = if summary.at == 0 { (Kind::Starting, Level::Warming) } else { (Kind::Silent, Level::Failing) };
     add(kind, level, is_silent.into(), &String::new);
 
-    let newest = |from_redis| snapshot.failures.iter().rfind(|failure| is_from_redis(failure) == from_redis);
+    let newest =
+        |from_redis| summary.failures.iter().rfind(|failure| matches!(failure.cause, Cause::Redis(_)) == from_redis);
     if let Some(failure) = newest(true).filter(|failure| now < failure.at + REFUSAL_COUNTS) {
-        let level = if snapshot.unknown > 0 || (is_stuck && cold > 0) { Level::Failing } else { Level::Attention };
-        add(Kind::RedisRefuses, level, 1, &|| failure.message.clone());
+        let level = if summary.unknown > 0 || (is_stuck && cold > 0) { Level::Failing } else { Level::Attention };
+        add(Kind::RedisRefuses, level, 1, &|| failure.cause.to_string());
     }
-    add(Kind::OriginFailing, if cold > 0 { Level::Failing } else { Level::Attention }, snapshot.failing, &|| {
-        newest(false).or(snapshot.failures.last()).map(|failure| failure.message.clone()).unwrap_or_default()
+    add(Kind::OriginFailing, if cold > 0 { Level::Failing } else { Level::Attention }, summary.failing, &|| {
+        newest(false).or(summary.failures.last()).map(|failure| failure.cause.to_string()).unwrap_or_default()
     });
+    if let Some(overlap) = &group.overlap {
+        add(Kind::Overlap, Level::Attention, overlap.count, &|| overlap.to_string());
+    }
 
     for list in &group.lists {
         let said = |words: Option<&String>| format!("{}: {}", list.label, words.map_or("", |words| words));
@@ -197,11 +207,6 @@ pub(super) fn of_group(group: &Group, now: Millis) -> Vec<Finding> {
         add(Kind::BadIds, Level::Attention, list.bad_ids, &|| said(list.bad_id_samples.first()));
     }
     findings
-}
-
-/// Every [`crate::store::StoreError`] begins so.
-fn is_from_redis(failure: &Failure) -> bool {
-    failure.message.starts_with("Redis: ")
 }
 
 #[derive(Debug, Serialize)]

@@ -17,8 +17,8 @@ fn group(states: &[State]) -> Group {
         bad_id_samples: Vec::new(),
     };
     let mut group = Group { name: "product".into(), lists: vec![list], ..Group::default() };
-    group.snapshot.at = NOW;
-    states.iter().for_each(|&state| group.snapshot.tally.add(state, || "7"));
+    group.summary.at = NOW;
+    states.iter().for_each(|&state| group.summary.tally.add(state, || "7"));
     group
 }
 
@@ -39,16 +39,16 @@ fn each_fault_ends_the_green_and_is_named_before_its_effects() {
     let cases: [Case; 17] = [
         (NotFound, |_| {}, Warm, "All warm"),
         (Stale, |_| {}, Warming, "1 key is being loaded"),
-        (Missing, |group| group.snapshot.unknown = 1, Warming, "1 key has not been looked at yet"),
-        (Missing, |group| group.snapshot.overdue = 1, Failing, "1 key is stale or missing"),
+        (Missing, |group| group.summary.unknown = 1, Warming, "1 key has not been inspected yet"),
+        (Missing, |group| group.summary.overdue = 1, Failing, "1 key is stale or missing"),
         (Foreign, |_| {}, Attention, "1 key holds a foreign value"),
-        (Fresh, |group| group.snapshot.failing = 2, Attention, "Loads from an origin are failing"),
-        (Stale, |group| group.snapshot.failing = 1, Failing, "Loads from an origin are failing"),
-        (Fresh, |group| group.snapshot.paused = true, Attention, "1 group is paused"),
-        (Stale, |group| group.snapshot.paused = true, Failing, "1 key is stale or missing"),
-        (Fresh, |group| group.snapshot.memory_pressure = true, Attention, "Redis is short of memory"),
-        (Fresh, |group| group.snapshot.at = 0, Warming, "1 group is starting"),
-        (Fresh, |group| group.snapshot.at -= 60_000, Failing, "1 group has stopped reporting"),
+        (Fresh, |group| group.summary.failing = 2, Attention, "Loads from an origin are failing"),
+        (Stale, |group| group.summary.failing = 1, Failing, "Loads from an origin are failing"),
+        (Fresh, |group| group.summary.paused = true, Attention, "1 group is paused"),
+        (Stale, |group| group.summary.paused = true, Failing, "1 key is stale or missing"),
+        (Fresh, |group| group.summary.memory_pressure = true, Attention, "Redis is short of memory"),
+        (Fresh, |group| group.summary.at = 0, Warming, "1 group is starting"),
+        (Fresh, |group| group.summary.at -= 60_000, Failing, "1 group has stopped reporting"),
         (Fresh, |group| group.lists[0].loaded = false, Warming, "1 list is being read"),
         (Fresh, |group| group.lists[0].bad_ids = 3, Attention, "3 bad ids in lists are skipped"),
         (Fresh, |group| fail_list(group, false, None), Failing, "1 list has never loaded"),

@@ -1,15 +1,11 @@
-//! Watching the config file, and Redis's health.
+//! Watching the config file.
 
 use std::time::Duration;
 
-use anyhow::ensure;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Supervisor;
-use crate::{
-    daemon::config::Config,
-    store::{Health, Store},
-};
+use super::service::Supervisor;
+use crate::daemon::config::{Config, ConfigError};
 
 /// The file is read again and again, since a watch on it goes silent when Kubernetes swaps a ConfigMap.
 const POLL: Duration = Duration::from_millis(200);
@@ -25,9 +21,6 @@ impl Supervisor {
         let mut refused = None;
         for poll in (0..RETRY_POLLS).cycle() {
             let asked = tokio::time::timeout(POLL, hangups.recv()).await.is_ok();
-            let ended = self.groups.iter().find(|(_, group)| group.engine.is_finished());
-            ensure!(ended.is_none(), "the task of group {} has stopped", ended.map_or("", |(name, _)| name));
-
             let read = self.read_config().await?;
             let unchanged = match &refused {
                 None => read.as_ref() == Ok(&self.text) && (poll > 0 || !self.pem_files_have_changed().await?),
@@ -65,23 +58,8 @@ impl Supervisor {
         Ok(tokio::task::spawn_blocking(move || files.have_changed()).await?)
     }
 
-    async fn read_config(&mut self) -> anyhow::Result<Result<String, crate::daemon::config::ConfigError>> {
+    async fn read_config(&mut self) -> anyhow::Result<Result<String, ConfigError>> {
         let path = self.path.clone();
         Ok(tokio::task::spawn_blocking(move || Config::read(&path)).await?)
-    }
-}
-
-/// Logs when Redis goes and comes. Never returns.
-pub(super) async fn log_health(store: &Store) {
-    let (mut health, mut was_up) = (Health::Connecting, None);
-    loop {
-        health = store.health_other_than(&health).await;
-        match &health {
-            Health::Up(_) if was_up.replace(true) != Some(true) => tracing::info!("connected to Redis"),
-            Health::Down(error) if was_up.replace(false) != Some(false) => {
-                tracing::error!(error = error.to_string(), "Redis is unreachable; trying again until it is back");
-            }
-            _ => {}
-        }
     }
 }

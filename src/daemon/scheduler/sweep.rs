@@ -1,33 +1,15 @@
 //! Where a group's two sweeps stand.
-//!
-//! A quick one asks only whether keys exist. A slow one reads them, and so finds a TTL that was
-//! cut or a value that was replaced.
 
 use std::{ops::Range, sync::Arc};
 
-use super::pace::{Pace, round_costs};
-use crate::model::Millis;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Sweep {
-    Quick,
-    Slow,
-}
-
-impl Sweep {
-    pub const BOTH: [Self; 2] = [Self::Quick, Self::Slow];
-
-    fn step(self) -> usize {
-        match self {
-            Self::Quick => 4000,
-            Self::Slow => 250,
-        }
-    }
-}
+pub(super) use super::pace::Sweep;
+use super::pace::{Load, Pace};
+use crate::model::{Millis, NEVER};
 
 pub(super) struct Sweeps {
     pace: Arc<Pace>,
-    costs: [i64; 2],
+    keys: usize,
+    load: Load,
     cursors: [usize; 2],
     last_step: [(Millis, usize); 2],
     running: [bool; 2],
@@ -35,26 +17,31 @@ pub(super) struct Sweeps {
 
 impl Sweeps {
     pub fn new(pace: Arc<Pace>) -> Self {
-        Self { pace, costs: [0; 2], cursors: [0; 2], last_step: [(0, 0); 2], running: [false; 2] }
+        Self { pace, keys: 0, load: Load::default(), cursors: [0; 2], last_step: [(0, 0); 2], running: [false; 2] }
     }
 
-    pub fn resize(&mut self, keys: usize, lanes: usize, value_size: usize) {
-        let costs = round_costs(keys, lanes, value_size);
-        self.pace.replace_costs(std::mem::replace(&mut self.costs, costs), costs);
+    pub fn resize(&mut self, keys: usize, slots: usize, value_size: usize) {
+        let load = Load::of(keys, slots, value_size);
+        if load != self.load {
+            self.pace.replace(std::mem::replace(&mut self.load, load), load);
+        }
+        self.keys = keys;
     }
 
-    /// When the next step is due, unless one is under way.
-    pub fn next_at(&self, sweep: Sweep, keys: usize, now: Millis) -> Option<Millis> {
+    /// When the next step is due.
+    pub fn next_at(&self, sweep: Sweep, now: Millis) -> Millis {
+        if self.running[sweep as usize] || self.keys == 0 {
+            return NEVER;
+        }
         let (at, length) = self.last_step[sweep as usize];
-        let rest = self.pace.round(sweep, now) * length.max(1) as Millis / keys.max(1) as Millis;
-        (!self.running[sweep as usize]).then_some(at + rest)
+        at + self.pace.round(sweep, now) * length.clamp(1, self.keys) as Millis / self.keys as Millis
     }
 
     /// The rows of the next step.
-    pub fn begin(&mut self, sweep: Sweep, keys: usize, now: Millis) -> Range<usize> {
+    pub fn begin(&mut self, sweep: Sweep, now: Millis) -> Range<usize> {
         let cursor = &mut self.cursors[sweep as usize];
-        let start = if *cursor < keys { *cursor } else { 0 };
-        *cursor = keys.min(start + sweep.step());
+        let start = if *cursor < self.keys { *cursor } else { 0 };
+        *cursor = self.keys.min(start + sweep.step());
         self.last_step[sweep as usize] = (now, *cursor - start);
         self.running[sweep as usize] = true;
         start..*cursor
@@ -71,7 +58,7 @@ impl Sweeps {
 
 impl Drop for Sweeps {
     fn drop(&mut self) {
-        self.pace.replace_costs(self.costs, [0; 2]);
+        self.pace.replace(self.load, Load::default());
     }
 }
 

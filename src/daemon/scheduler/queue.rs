@@ -7,36 +7,36 @@ use crate::model::Millis;
 /// An entry is never removed early. Its row says whether it still counts when it comes up.
 #[derive(Default)]
 pub(super) struct Queue {
-    slots: BTreeMap<Millis, Slot>,
+    groups: BTreeMap<Millis, Rows>,
 }
 
 #[derive(Default)]
-struct Slot {
+struct Rows {
     rows: Vec<u32>,
     sorted: bool,
 }
 
 impl Queue {
     pub fn push(&mut self, at: Millis, row: u32) {
-        let slot = self.slots.entry(at).or_default();
-        slot.rows.push(row);
-        slot.sorted = false;
+        let group = self.groups.entry(at).or_default();
+        group.rows.push(row);
+        group.sorted = false;
     }
 
     pub fn first(&self) -> Option<Millis> {
-        self.slots.keys().next().copied()
+        self.groups.keys().next().copied()
     }
 
     /// The lowest row of the lowest number. Neighbouring rows are cheaper to load and to write.
     pub fn pop(&mut self) -> Option<(Millis, u32)> {
-        let mut entry = self.slots.first_entry()?;
-        let (at, slot) = (*entry.key(), entry.get_mut());
-        if !slot.sorted {
-            slot.rows.sort_by(|a, b| b.cmp(a));
-            slot.sorted = true;
+        let mut entry = self.groups.first_entry()?;
+        let (at, group) = (*entry.key(), entry.get_mut());
+        if !group.sorted {
+            group.rows.sort_by(|a, b| b.cmp(a));
+            group.sorted = true;
         }
-        let row = slot.rows.pop();
-        if slot.rows.is_empty() {
+        let row = group.rows.pop();
+        if group.rows.is_empty() {
             entry.remove();
         }
         Some((at, row?))

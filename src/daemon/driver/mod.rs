@@ -1,0 +1,9 @@
+//! Runs a group's scheduler: it passes the events in, and carries the actions out.
+
+mod inbox;
+mod run;
+
+pub use self::{
+    inbox::{Inbox, Route, Routes},
+    run::{Completion, Driver, Shared, refresher},
+};

@@ -1,0 +1,176 @@
+//! What a group publishes about itself. Pages and metrics read this, and never Redis.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{
+    failures::Failure,
+    row::{Confirmation, Mark, Phase},
+    table::Table,
+};
+use crate::model::{Millis, NEVER, State};
+
+/// How many ids are named for each state.
+const EXAMPLES: usize = 20;
+/// A key is overdue once it has been stale or missing for more than this many seconds.
+const GRACE: u8 = 5;
+
+/// Keys by state, with the first few ids of each state but `fresh`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tally {
+    counts: [usize; State::ALL.len()],
+    examples: [Vec<String>; State::ALL.len()],
+    names_all_not_found: bool,
+}
+
+impl Tally {
+    /// One that names every id that has no row, since each of them is a mistake to fix in a list.
+    pub fn naming_all_not_found() -> Self {
+        Self { names_all_not_found: true, ..Self::default() }
+    }
+
+    pub fn add<'a>(&mut self, state: State, id: impl FnOnce() -> &'a str) {
+        self.counts[state as usize] += 1;
+        let always = self.names_all_not_found && state == State::NotFound;
+        if always || (state != State::Fresh && self.examples[state as usize].len() < EXAMPLES) {
+            self.examples[state as usize].push(id().to_owned());
+        }
+    }
+
+    pub fn count(&self, state: State) -> usize {
+        self.counts[state as usize]
+    }
+
+    pub fn examples(&self, state: State) -> &[String] {
+        &self.examples[state as usize]
+    }
+
+    pub fn total(&self) -> usize {
+        self.counts.iter().sum()
+    }
+
+    /// How many keys are neither fresh nor known not to exist.
+    pub fn cold(&self) -> usize {
+        State::ALL.into_iter().filter(|state| !state.is_warm()).map(|state| self.count(state)).sum()
+    }
+}
+
+impl Serialize for Tally {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Shown<'a> {
+            listed: usize,
+            keys: BTreeMap<State, usize>,
+            examples: BTreeMap<State, &'a [String]>,
+        }
+        let keys = State::ALL.into_iter().map(|state| (state, self.count(state))).collect();
+        let examples =
+            State::ALL.into_iter().map(|state| (state, self.examples(state))).filter(|(_, ids)| !ids.is_empty());
+        Shown { listed: self.total(), keys, examples: examples.collect() }.serialize(serializer)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Summary {
+    /// When it was taken. This and the other instants are on Redis's clock.
+    pub at: Millis,
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// Keys that have not been inspected yet. They count as missing.
+    pub unknown: usize,
+    /// Keys that have been stale or missing for longer than a cutover or the app's delete explains.
+    pub overdue: usize,
+    /// Keys whose last load failed.
+    pub failing: usize,
+    /// Keys that the app takes for expired, by an expiry inside their value.
+    pub expired_inside: usize,
+    /// Keys that are due and wait for the origin.
+    pub backlog: usize,
+    /// Fills that are still to be loaded again.
+    pub unconfirmed: usize,
+    /// Keys that `warm` has finished with.
+    #[serde(skip)]
+    pub done: usize,
+    /// The earliest end of freshness among the keys that should have a value.
+    pub soonest_expiry: Option<Millis>,
+    /// Fresh keys by the twentieth of `ttl` that they have left.
+    pub time_left: [usize; 20],
+    pub paused: bool,
+    /// Redis evicts the group's keys, or refuses writes for lack of memory.
+    pub memory_pressure: bool,
+    /// How long the last cutover took to reach every key, or has taken so far.
+    pub flip_lag: Option<Millis>,
+    /// The newest comes last.
+    pub failures: Vec<Failure>,
+}
+
+/// Counts the keys, and says when that is next worth doing.
+pub(super) struct Summaries {
+    pub started_at: Millis,
+    counted_at: Millis,
+    /// When the last count stops being right.
+    right_until: Millis,
+    is_wanted_at_once: bool,
+}
+
+impl Summaries {
+    pub fn new(now: Millis) -> Self {
+        Self { started_at: now, counted_at: now, right_until: 0, is_wanted_at_once: false }
+    }
+
+    pub fn outdate(&mut self) {
+        self.right_until = 0;
+    }
+
+    pub fn renew_at_once(&mut self) {
+        self.is_wanted_at_once = true;
+    }
+
+    pub fn next_at(&self, table: &Table) -> Millis {
+        // A count costs some nanoseconds a key, so this keeps it to about a hundredth of a core.
+        let spacing = (table.rows.len() as Millis / 700).max(20);
+        let wanted = if table.any_ready() { 0 } else { self.right_until };
+        let latest = self.counted_at + (14 * spacing).max(2000);
+        if self.is_wanted_at_once { 0 } else { wanted.clamp(self.counted_at + spacing, latest) }
+    }
+
+    /// The part of a summary that follows from the rows.
+    pub fn count(&mut self, table: &mut Table, ttl: Millis, now: Millis) -> Summary {
+        let seconds = (now / 1000 - self.counted_at / 1000).clamp(0, u8::MAX.into()) as u8;
+        let (mut summary, mut soonest) = (Summary { at: now, ..Summary::default() }, NEVER);
+        (self.counted_at, self.right_until, self.is_wanted_at_once) = (now, NEVER, false);
+        for index in 0..table.ids.len() {
+            let row = &mut table.rows[index];
+            if !row.is_kept() {
+                continue;
+            }
+            // A finished key is reported as it was left.
+            let state = row.state_at(if row.phase == Phase::Done { 0 } else { now });
+            // Each key has its own age, since a busy app always has some key deleted.
+            let is_cold = row.state.is_some() && matches!(state, State::Stale | State::Missing);
+            row.cold_for =
+                if is_cold && row.cold_for > 0 { row.cold_for.saturating_add(seconds) } else { is_cold.into() };
+            summary.overdue += usize::from(row.cold_for > GRACE);
+            summary.unknown += usize::from(row.state.is_none());
+            summary.failing += usize::from(row.failures > 0);
+            summary.expired_inside += usize::from(state == State::Stale && row.mark == Mark::ExpiresInside);
+            summary.backlog += usize::from(row.phase == Phase::Ready);
+            summary.unconfirmed += usize::from(row.confirmation == Confirmation::First);
+            summary.done += usize::from(row.phase == Phase::Done);
+            match state {
+                State::Fresh => {
+                    summary.time_left[((row.fresh_until - now).clamp(0, ttl - 1) * 20 / ttl) as usize] += 1;
+                    soonest = soonest.min(row.fresh_until);
+                }
+                State::Stale | State::Missing => soonest = soonest.min(row.fresh_until.min(now)),
+                State::NotFound | State::Foreign => {}
+            }
+            for change in [row.fresh_until, row.expires_at, row.late_at] {
+                self.right_until = self.right_until.min(if change > now { change } else { NEVER });
+            }
+            summary.tally.add(state, || table.id(index as u32));
+        }
+        Summary { soonest_expiry: (soonest < NEVER).then_some(soonest), ..summary }
+    }
+}

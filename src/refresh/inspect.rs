@@ -72,12 +72,12 @@ impl Refresher {
         self.check(keys).await.into_iter().map(|(report, _)| report).collect()
     }
 
-    /// The same, with what was seen. It holds only a batch's worth of values at a time.
+    /// The same, with what was seen. It holds only a few megabytes of values at a time.
     pub(super) async fn check(&self, mut keys: &[&Key<'_>]) -> Vec<(Report, Option<Seen>)> {
         let mut checked = Vec::with_capacity(keys.len());
         while !keys.is_empty() {
             let count =
-                if self.size.is_guess() { 32.max(checked.len()) } else { LARGEST_BATCH / self.size.get().max(1) };
+                if self.size.is_guess() { 32.max(checked.len()) } else { LARGEST_BATCH / 4 / self.size.get().max(1) };
             let some = keys.split_off(..count.clamp(1, keys.len())).unwrap_or_default();
             let mut inspections = self.inspect(some).await;
             let reports = self.adjust(some, &mut inspections).await;

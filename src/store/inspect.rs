@@ -33,6 +33,9 @@ impl ValueSize {
     /// Takes the sizes of the values that some keys had.
     pub fn learn(&self, sizes: impl Iterator<Item = usize>) {
         let (count, sum) = sizes.fold((0, 0), |(count, sum), size| (count + 1, sum + size));
+        if count == 0 && !self.is_guess() {
+            return;
+        }
         // It rises at once, and falls quickly only on the word of many keys.
         let least = if count < 8 { self.get() * 3 / 4 } else { self.get() / 8 };
         self.1.fetch_and(count == 0, Relaxed);

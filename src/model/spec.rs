@@ -139,6 +139,10 @@ pub struct Timing {
     pub confirm_after: Millis,
     pub null_ttl: Millis,
     pub lease: Millis,
+    /// No `ttl` was given, since the app gives each value its own. `ttl` then only sets the pace of retries and leases.
+    pub is_nominal: bool,
+    /// The most that [`ahead_of`](Self::ahead_of) gives.
+    longest_ahead: Millis,
 }
 
 impl Timing {
@@ -149,7 +153,17 @@ impl Timing {
 
     /// `refresh_ahead` for a value that is fresh for `life`.
     pub fn ahead_of(&self, life: Millis) -> Millis {
-        (life as f64 * self.refresh_ahead as f64 / self.ttl as f64) as Millis
+        ((life as f64 * self.refresh_ahead as f64 / self.ttl as f64) as Millis).min(self.longest_ahead)
+    }
+
+    /// How long to expect that a value may be fresh for.
+    pub fn longest_life(&self) -> Millis {
+        if self.is_nominal { DAY } else { self.ttl }
+    }
+
+    /// Why a value cannot be stored, if the app gave it `ttl`.
+    pub fn refusal(&self, ttl: Option<Millis>) -> Option<&'static str> {
+        (ttl.is_none() && self.is_nominal).then_some("the app gave the key no TTL; set ttl in the group")
     }
 }
 
@@ -174,6 +188,8 @@ pub struct TimingError {
 
 const SHORTEST_LIFE: Millis = 100;
 const SHORTEST_STEP: Millis = 10;
+const CONFIRM_AFTER: Millis = 2000;
+const NULL_TTL: Millis = 120_000;
 const DAY: Millis = 86_400_000;
 const LONGEST: Millis = 3650 * DAY;
 
@@ -185,6 +201,21 @@ fn span(span: Millis) -> String {
 }
 
 impl TimingOptions {
+    /// For values that come with the app's own TTL, in place of `ttl`. A `refresh_ahead` holds up to half of that.
+    pub fn resolve_without_ttl(self) -> Result<Timing, TimingError> {
+        const NOMINAL: Millis = 12_000;
+        let nominal = self.refresh_ahead.map_or(NOMINAL, |ahead| ahead.saturating_mul(2).max(SHORTEST_LIFE));
+        // The odd millisecond keeps a given `max_stale` apart from the default, which equals `ttl`.
+        let (ttl, null_ttl) = (nominal.min(LONGEST) | 1, self.null_ttl.or(Some(NULL_TTL)));
+        let timing = Self { ttl, null_ttl, confirm_after: None, ..self }.resolve(false)?;
+        Ok(Timing {
+            confirm_after: self.confirm_after.map_or(CONFIRM_AFTER, |given| given.max(SHORTEST_STEP)),
+            is_nominal: true,
+            longest_ahead: self.refresh_ahead.unwrap_or(NEVER),
+            ..timing
+        })
+    }
+
     /// Fills in the defaults, and refuses timings that would load a key in a loop or let it lapse.
     pub fn resolve(self, envelope: bool) -> Result<Timing, TimingError> {
         let ttl = self.ttl;
@@ -196,9 +227,11 @@ impl TimingOptions {
             refresh_ahead,
             jitter: self.jitter.unwrap_or(0.1),
             max_stale,
-            confirm_after: self.confirm_after.unwrap_or(period.min(2000)),
-            null_ttl: self.null_ttl.unwrap_or(ttl.min(120_000)),
+            confirm_after: self.confirm_after.unwrap_or(period.min(CONFIRM_AFTER)),
+            null_ttl: self.null_ttl.unwrap_or(ttl.min(NULL_TTL)),
             lease: self.lease.unwrap_or((refresh_ahead / 2).clamp(SHORTEST_STEP, 10_000)),
+            is_nominal: false,
+            longest_ahead: NEVER,
         };
         let refuse = |field, problem| Err(TimingError { field, problem });
         let within = |field, value, least| match value {

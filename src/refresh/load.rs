@@ -9,7 +9,7 @@ use super::{
     sample::has_no_row,
 };
 use crate::{
-    model::{Content, Loaded},
+    model::{Content, Loaded, NEVER, duration},
     policy::{Data, Load},
     store::{Key, Lease},
 };
@@ -86,22 +86,36 @@ impl Refresher {
 
     /// Where the app has rewritten a key by itself, what is there now is the loaded value.
     async fn read_rewritten(&self, claims: &mut [Claim<'_>], loaded: &mut [Loaded]) {
-        let rewritten: Vec<_> =
-            claims.iter_mut().zip(loaded).filter(|(_, loaded)| **loaded == Loaded::Rewritten).collect();
-        let keys: Vec<&Key<'_>> = rewritten.iter().map(|(claim, _)| claim.key).collect();
-        let (inspections, now) = (self.store.inspect(&self.spec, &keys, &self.size).await, self.store.now());
-        for ((claim, loaded), seen) in rewritten.into_iter().zip(inspections) {
-            let Ok(seen) = seen else { continue };
-            let (before, digest) = (claim.seen.expiry, seen.content.digest());
-            let has_moved = seen.expiry.at > before.at + before.slack || seen.expiry.at + seen.expiry.slack < before.at;
-            let has_no_ttl = seen.expiry.at == crate::model::NEVER;
-            *loaded = match seen.content {
-                Content::Value(value) if digest != claim.seen.digest || has_moved => {
+        // It may write just after it replies.
+        for wait in [0, 10, 40, 150, 300, 500] {
+            let rewritten: Vec<_> =
+                claims.iter_mut().zip(&mut *loaded).filter(|(_, loaded)| **loaded == Loaded::Rewritten).collect();
+            if rewritten.is_empty() {
+                return;
+            }
+            tokio::time::sleep(duration(wait)).await;
+            let keys: Vec<&Key<'_>> = rewritten.iter().map(|(claim, _)| claim.key).collect();
+            let (inspections, now) = (self.store.inspect(&self.spec, &keys, &self.size).await, self.store.now());
+            for ((claim, loaded), seen) in rewritten.into_iter().zip(inspections) {
+                let Ok(seen) = seen else { continue };
+                let (before, digest) = (claim.seen.expiry, seen.content.digest());
+                let has_moved =
+                    seen.expiry.at > before.at + before.slack || seen.expiry.at + seen.expiry.slack < before.at;
+                if let Content::Value(value) = seen.content
+                    && (digest != claim.seen.digest || has_moved)
+                {
                     (claim.seen.digest, claim.seen.expiry) = (digest, seen.expiry);
-                    Loaded::Built { value, ttl: (!has_no_ttl).then(|| (seen.expiry.at - now).max(1)) }
+                    let ttl = (seen.expiry.at != NEVER).then(|| (seen.expiry.at - now).max(1));
+                    *loaded = self
+                        .spec
+                        .timing
+                        .refusal(ttl)
+                        .map_or(Loaded::Built { value, ttl }, |why| Loaded::Failed(why.into()));
                 }
-                _ => Loaded::Failed("the endpoint answered, but did not write the key; check path and key".into()),
-            };
+            }
+        }
+        for loaded in loaded.iter_mut().filter(|loaded| **loaded == Loaded::Rewritten) {
+            *loaded = Loaded::Failed("the endpoint answered, but did not write the key; check path and key".into());
         }
     }
 }

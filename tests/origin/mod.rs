@@ -52,6 +52,7 @@ fn origin(url: &str) -> OriginConfig {
         _ => Backend::Http,
     };
     OriginConfig {
+        capture: None,
         name: "shop".into(),
         backend,
         address: url.into(),

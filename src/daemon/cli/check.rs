@@ -14,10 +14,12 @@ use super::{
 use crate::{
     daemon::{
         config::ListSource,
+        driver,
         origin::{IdQuery, Origin, OriginError},
         supervisor::Prepared,
     },
     model::{GroupSpec, IdSet, KeyTemplate, NEVER},
+    refresh::{Demand, Job, Outcome},
     store::StoreError,
 };
 
@@ -48,6 +50,10 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
         }
         warn_of_whole_keys(group, ids);
         if let Some(trial) = trials.next() {
+            if !try_the_endpoint(&context, group, ids).await {
+                well = false;
+                continue;
+            }
             well &= report(group, ids, trial, &mut needs);
             well &= try_the_apps_values(&context, group, ids).await?;
             well &= try_the_bloom_query(group).await;
@@ -127,6 +133,21 @@ async fn try_the_apps_values(context: &Context, group: &Prepared, ids: &IdSet) -
         ));
     }
     Ok(mismatches.is_empty())
+}
+
+/// An endpoint that rewrites its key can be tried only by a real refresh.
+async fn try_the_endpoint(context: &Context, group: &Prepared, ids: &IdSet) -> bool {
+    let rewrites_key = group.config.source.as_ref().is_some_and(|source| source.rewrites_key());
+    let (Some(loader), Some(id), true) = (&group.loader, ids.iter().next(), rewrites_key) else { return true };
+    let (refresher, permit) = (driver::refresher(&context.store, &group.config), loader.clone().admit(true).await);
+    let job = Job { id, loaded_since: NEVER, ..Job::default() };
+    let Some(report) = refresher.refresh(&[job], &permit, Demand::default()).await.pop() else { return true };
+    match report.outcome {
+        Outcome::Failed(reason) => text::error(format_args!("{}: {reason}", group.config.name)),
+        Outcome::Unreachable(error) => text::error(format_args!("{}: {error}", group.config.name)),
+        _ => return true,
+    }
+    false
 }
 
 /// Stops at the first row.

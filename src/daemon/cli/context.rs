@@ -64,7 +64,7 @@ impl Context {
         let (store, metrics) = (Store::new(&config.redis)?, Metrics::new()?);
         let budget = if access == Access::Write { Budget::Shared(store.clone()) } else { Budget::Alone };
         let refuse = |problem: String| ConfigError(format!("{}: {problem}", path.display()));
-        let limiters = Limiters::default().updated(&config, &budget, &metrics).map_err(refuse)?;
+        let limiters = Limiters::default().updated(&config, &store, &budget, &metrics).map_err(refuse)?;
         let mut groups = prepare(&config, &store, &limiters, |_| None).await.map_err(refuse)?;
         let by_name: BTreeMap<_, _> = groups.iter().map(|group| (&group.config.name, group)).collect();
         let prepared = |place: &usize| by_name.get(&all[*place].name).map(|&group| group.clone());

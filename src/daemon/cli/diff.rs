@@ -13,7 +13,7 @@ use super::{
 use crate::{
     daemon::{driver, supervisor::Prepared},
     format,
-    model::{GroupSpec, Held, IdSet, Loaded, Millis, Value},
+    model::{Format, GroupSpec, Held, IdSet, Loaded, Millis, Value},
     refresh::Inspection,
     store::{Key, Store, StoreError},
 };
@@ -39,6 +39,9 @@ pub struct Pair {
 impl Pair {
     pub async fn of(store: &Store, group: &Prepared, ids: &[&str]) -> Result<Vec<Self>, StoreError> {
         let mut loaded = match &group.loader {
+            Some(_) if group.config.source.as_ref().is_some_and(|source| source.rewrites_key()) => {
+                vec![Loaded::Rewritten; ids.len()]
+            }
             Some(loader) => loader.load_all(ids).await,
             None => Vec::new(),
         }
@@ -130,6 +133,8 @@ impl Findings {
             let stored_none = stored.is_some_and(|value| format::decode(spec, value).is_ok_and(|it| it.data.is_none()));
             match (&pair.loaded, stored, pair.planned(spec, now)) {
                 (Some(Loaded::Failed(reason)), ..) => _ = own.insert(Finding::Failed(reason.clone()), key),
+                // The app's bytes are never parsed.
+                _ if spec.format == Format::App => {}
                 (_, Some(stored), _) if !own.is_empty() && !format::is_json(stored.bytes()) => {}
                 (Some(Loaded::NotFound), Some(_), _) if !stored_none => {
                     own.insert(Finding::Existence("in Redis, but the origin has no such id"), key);

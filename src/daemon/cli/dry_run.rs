@@ -12,12 +12,14 @@ use super::{
 use crate::{
     daemon::{scheduler::Tally, supervisor::Prepared},
     format,
-    model::{IdSet, Loaded, Millis, State},
+    model::{Format, IdSet, Loaded, Millis, State},
     store::StoreError,
 };
 
 /// A dry run takes about this many seconds of an origin's budget, and a sample if that is too few.
 const BUDGET_SECONDS: f64 = 1.0;
+/// An app's pages are slow, and their requests go one at a time.
+const MOST_PAGES: f64 = 20.0;
 /// What Redis needs for a key beside its name and value: its entry, its TTL and its record.
 const KEY_OVERHEAD: usize = 200;
 const MOST_REASONS: usize = 20;
@@ -28,6 +30,8 @@ pub struct DryRun {
     /// `fresh` counts the ids that have a row, and `missing` those that failed.
     answers: Tally,
     bytes: usize,
+    /// The longest TTL that the app gave a value.
+    ttl: Option<Millis>,
     /// Each reason, with the ids that failed for it.
     failures: Vec<(String, Vec<String>)>,
 }
@@ -44,12 +48,20 @@ impl DryRun {
     async fn of(group: &Prepared, ids: &IdSet) -> Self {
         let mut dry_run = Self::default();
         let (Some(loader), Some(source)) = (&group.loader, &group.config.source) else { return dry_run };
-        let requests = (source.origin.max_requests_per_second * BUDGET_SECONDS).clamp(1.0, 200.0) as usize;
+        let most = match group.config.spec.format {
+            _ if source.rewrites_key() => return dry_run,
+            Format::App => MOST_PAGES,
+            _ => 200.0,
+        };
+        let requests = (source.origin.max_requests_per_second * BUDGET_SECONDS).clamp(1.0, most) as usize;
         let per_request = loader.max_ids();
         let sample: Vec<&str> = ids.iter().step_by(ids.len().div_ceil(requests * per_request).max(1)).collect();
         for batch in sample.chunks(per_request) {
             let answers = loader.load_all(batch).await;
             for (id, answer) in batch.iter().zip(answers) {
+                if let Loaded::Built { ttl, .. } = answer {
+                    dry_run.ttl = dry_run.ttl.max(ttl);
+                }
                 let state = match answer {
                     Loaded::Found(value) | Loaded::Built { value, .. } => {
                         let now = chrono::Utc::now().timestamp_millis();
@@ -126,7 +138,11 @@ impl Needs {
         let notice = group.loader.as_ref().and_then(|loader| loader.notice());
         self.warnings.extend(notice.map(|notice| format!("{}: {notice}", group.config.name)));
         let (round, budget) = (requests(group, ids.len()) as f64, origin.max_requests_per_second);
-        let period = spec.timing.period() as f64 / 1000.0 * (1.0 - spec.timing.jitter / 2.0);
+        let period = match dry_run.and_then(|dry_run| dry_run.ttl) {
+            Some(ttl) => (ttl - spec.timing.ahead_of(ttl)) as f64 / 1000.0,
+            None if spec.timing.is_nominal => f64::INFINITY,
+            None => spec.timing.period() as f64 / 1000.0 * (1.0 - spec.timing.jitter / 2.0),
+        };
         self.rates.entry(origin.name.clone()).or_insert((0.0, budget)).0 += round / period;
         let flip = ((round / budget - 0.5) * 1000.0) as Millis;
         if !group.config.cutovers.entries().is_empty() && flip > 1000 {

@@ -84,6 +84,11 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
             text::error(reason);
             return Ok(false);
         }
+        (Some(Loaded::Rewritten), _) => line("origin", "not asked, since its endpoint would rewrite the key"),
+        (Some(Loaded::Built { ttl, .. }), Some(value)) => {
+            line("origin", value);
+            line("app's ttl", ttl.map_or("none, so the group's ttl is used".into(), text::span));
+        }
         (Some(Loaded::NotFound), Some(marker)) => line("origin", format!("no such id, to be stored as: {marker}")),
         (_, Some(value)) => line("origin", value),
         (_, None) => line("origin", "no such id, so there is to be no key"),

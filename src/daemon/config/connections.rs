@@ -91,7 +91,14 @@ pub(super) fn origin(at: &Field, name: &str, raw: raw::Origin, scope: &Scope<'_>
         )
     })?;
     if backend != Backend::Http {
-        at.forbid(&[("headers", raw.headers.is_some()), ("max_body", raw.max_body.is_some())], "is for HTTP origins")?;
+        at.forbid(
+            &[
+                ("headers", raw.headers.is_some()),
+                ("max_body", raw.max_body.is_some()),
+                ("capture", raw.capture.is_some()),
+            ],
+            "is for HTTP origins",
+        )?;
     }
     let mut headers = Vec::new();
     for (name, Scalar(value)) in raw.headers.unwrap_or_default().0 {
@@ -119,6 +126,7 @@ pub(super) fn origin(at: &Field, name: &str, raw: raw::Origin, scope: &Scope<'_>
         concurrency: within(&at.child("concurrency"), raw.concurrency.map_or(4, |n| n.0), 1..=1000)?,
         max_requests_per_second: within(&at.child("max_requests_per_second"), rate, 0.001..=1_000_000.0)?,
         timezone: scope.timezone,
+        capture: raw.capture.map(|address| address.0),
         headers,
         ca: pem(&at.child("ca"), raw.ca, scope)?.map(String::into_bytes),
         max_body: within(&at.child("max_body"), raw.max_body.map_or(16 << 20, |size| size.0.0), 1..=512 << 20)?,

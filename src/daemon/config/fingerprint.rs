@@ -53,6 +53,7 @@ fn loading(source: &LoadConfig) -> String {
         Request::Sql(sql) => {
             format!("Sql(SqlRequest {{ query: {}, time_format: {} }})", quoted(&sql.query), time(sql.time_format))
         }
+        Request::App(app) => format!("App({})", quoted(&app.path)),
         Request::Http(http) => format!(
             "Http(HttpRequest {{ path: {}, select: {}, expect: {}, not_found: {} }})",
             quoted(&http.path),

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Field, GroupConfig, IdPattern, Problem, Schedule, Scope, Shape, bloom, fingerprint, key, list, null_value, raw,
+    Field, GroupConfig, IdPattern, Problem, Schedule, Scope, Shape, app, bloom, fingerprint, key, list, null_value,
+    raw,
     scalar::{FormatName, Scalar, TextOr},
     source,
 };
@@ -20,13 +21,16 @@ pub(super) fn resolve(
     warnings: &mut Vec<Problem>,
 ) -> Result<GroupConfig, Problem> {
     let key = key::resolve(at, &mut raw, scope.is_cluster, warnings)?;
+    if raw.format.as_ref().is_some_and(|format| format.0 == FormatName::App) {
+        app::forbid_others(at, &raw)?;
+    }
     let kind = raw.r#type.take().map_or(RedisType::String, |kind| kind.0);
     let mode = raw.mode.take().map_or(Mode::Reload, |mode| mode.0);
     let (format, source) = match mode {
         Mode::Extend => (extend_only(at, &raw)?, None),
         Mode::Reload => {
             let format = format(at, &mut raw, kind, scope)?;
-            let source = source::resolve(at, &mut raw, &key, kind, format.is_envelope(), scope, warnings)?;
+            let source = source::resolve(at, &mut raw, &key, kind, &format, scope, warnings)?;
             let any_bytes = !format.is_envelope() && matches!(source.value, Shape::Column(_));
             (if any_bytes { Format::Plain { json: false } } else { format }, Some(source))
         }
@@ -87,8 +91,9 @@ fn format(at: &Field, raw: &mut raw::Group, kind: RedisType, scope: &Scope<'_>) 
         )?;
         return Ok(Format::Plain { json: false });
     }
-    let hint = "envelope if the app reads a logical-expiry envelope, plain if it reads the bare value";
+    let hint = "envelope if the app reads a logical-expiry envelope, plain if it reads the bare value, app to have the app build it";
     match (at.require("format", raw.format.take(), hint)?.0, raw.envelope.take()) {
+        (FormatName::App, _) => Ok(Format::App),
         (FormatName::Plain, None) => Ok(Format::Plain { json: true }),
         (FormatName::Plain, Some(_)) => Err(at.child("envelope").problem("needs format: envelope")),
         (FormatName::Envelope, None) => {
@@ -149,8 +154,13 @@ fn extend_only(at: &Field, raw: &raw::Group) -> Result<Format, Problem> {
 
 fn timing(at: &Field, raw: &raw::Group, format: &Format) -> Result<Timing, Problem> {
     let span = |span: &Option<Scalar<super::scalar::Span>>| span.as_ref().map(|span| span.0.0);
+    let is_left_to_app = *format == Format::App && raw.ttl.is_none();
     let options = TimingOptions {
-        ttl: at.require("ttl", span(&raw.ttl), "how long a value counts as fresh, such as 30m")?,
+        ttl: at.require(
+            "ttl",
+            span(&raw.ttl).or(is_left_to_app.then_some(0)),
+            "how long a value counts as fresh, such as 30m",
+        )?,
         refresh_ahead: span(&raw.refresh_ahead),
         jitter: raw.jitter.as_ref().map(|share| share.0.0),
         max_stale: raw.max_stale.as_ref().map(|span| span.0.0),
@@ -158,7 +168,8 @@ fn timing(at: &Field, raw: &raw::Group, format: &Format) -> Result<Timing, Probl
         null_ttl: span(&raw.null_ttl),
         lease: span(&raw.lease),
     };
-    let timing = options.resolve(format.is_envelope()).map_err(|error| at.child(error.field).problem(error.problem))?;
+    let timing = if is_left_to_app { options.resolve_without_ttl() } else { options.resolve(format.is_envelope()) };
+    let timing = timing.map_err(|error| at.child(error.field).problem(error.problem))?;
     if policy::in_whole_seconds(format) && (timing.ttl as f64 * (1.0 - timing.jitter)) < 1500.0 {
         return Err(at
             .child("ttl")

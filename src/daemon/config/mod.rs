@@ -1,5 +1,6 @@
 //! hotkeys.yaml: reading it, checking it, and the settings that result.
 
+mod app;
 mod bloom;
 mod connections;
 mod error;
@@ -143,7 +144,9 @@ impl Config {
         let mut scope = Scope { folder, timezone, is_cluster, pem_files: RefCell::default(), origins: BTreeMap::new() };
         let redis = connections::redis(&root.child("redis"), file.redis, &scope)?;
         for (name, origin) in file.origins.0 {
-            let origin = connections::origin(&root.child("origins").named(&name)?, &name, origin, &scope)?;
+            let at = root.child("origins").named(&name)?;
+            let origin = connections::origin(&at, &name, origin, &scope)?;
+            app::check_capture(&at.child("capture"), &origin, &redis)?;
             scope.origins.insert(name, Arc::new(origin));
         }
 

@@ -86,6 +86,8 @@ pub struct Origin {
     pub ca: Option<Text>,
     /// HTTP: the largest reply. Default: 16MB.
     pub max_body: Option<Scalar<Size>>,
+    /// For format: app. The address, such as 127.0.0.1:6380, that this instance of the app uses as its Redis.
+    pub capture: Option<Scalar<SocketAddr>>,
 }
 
 macro_rules! group {
@@ -115,7 +117,7 @@ group! {
     parts: Named<TextOr<Vec<Text>>>,
     /// The Redis type: string (the default), hash, list, set or zset.
     r#type: Scalar<RedisType>,
-    /// envelope (a logical expiry) or plain (the bare value). It must be what the app reads.
+    /// envelope (a logical expiry), plain (the bare value) or app (the app builds it). It must be what the app reads.
     format: Scalar<FormatName>,
     /// An envelope that the app already reads. Needs max_stale.
     envelope: Envelope,
@@ -143,7 +145,7 @@ group! {
     time_format: Scalar<TimeFormat>,
     /// Ids in one request. Default: 500.
     batch_size: Scalar<usize>,
-    /// How long a value counts as fresh.
+    /// How long a value counts as fresh. With format: app, it is only for values to which the app gives no TTL.
     ttl: Scalar<Span>,
     /// Reload when less than this remains. Default: a third of ttl.
     refresh_ahead: Scalar<Span>,

@@ -118,6 +118,8 @@ pub enum FormatName {
     Envelope,
     /// The bare value, with a real TTL.
     Plain,
+    /// Whatever the app itself builds, of any Redis type.
+    App,
 }
 
 macro_rules! from_text {
@@ -183,7 +185,7 @@ macro_rules! words {
 }
 
 words! {
-    FormatName, "envelope or plain";
+    FormatName, "envelope, plain or app";
     RedisType, "string, hash, list, set or zset";
     Mode, "reload or extend";
     LockKind, "string or redisson";

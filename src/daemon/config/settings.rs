@@ -1,11 +1,11 @@
 //! The settings, checked and with every default filled in.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use chrono_tz::Tz;
 
 use super::{IdPattern, Schedule};
-use crate::model::{GroupSpec, IdSet, Millis, Parts, RedisType, Secret, TimeFormat};
+use crate::model::{GroupSpec, IdSet, KeyTemplate, Millis, Parts, RedisType, Secret, TimeFormat};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct OriginConfig {
@@ -26,6 +26,8 @@ pub struct OriginConfig {
     pub ca: Option<Vec<u8>>,
     /// The largest HTTP reply, in bytes.
     pub max_body: usize,
+    /// Where this instance of the app finds its Redis.
+    pub capture: Option<SocketAddr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +71,11 @@ pub struct LoadConfig {
 }
 
 impl LoadConfig {
+    /// Whether a request changes the real key, so that a command that only reads must not make one.
+    pub fn rewrites_key(&self) -> bool {
+        matches!(self.request, Request::App(_)) && self.origin.capture.is_none()
+    }
+
     /// Whether an id may have more than one row.
     pub fn takes_many_rows(&self) -> bool {
         self.value == Shape::Rows || (self.value != Shape::Row && self.kind != RedisType::String)
@@ -79,6 +86,14 @@ impl LoadConfig {
 pub enum Request {
     Sql(SqlRequest),
     Http(HttpRequest),
+    App(AppRequest),
+}
+
+/// A page that makes the app write the key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AppRequest {
+    pub path: String,
+    pub key: KeyTemplate,
 }
 
 #[derive(Clone, Debug, PartialEq)]

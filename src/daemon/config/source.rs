@@ -1,7 +1,7 @@
 //! Checks how a group's values are loaded.
 
 use super::{
-    Backend, Field, HttpRequest, LoadConfig, Problem, Request, Scope, SqlRequest,
+    Backend, Field, HttpRequest, LoadConfig, Problem, Request, Scope, SqlRequest, app,
     connections::within,
     key::{braced, check_request},
     raw,
@@ -9,7 +9,7 @@ use super::{
     sql_text::{Token, is_limited, tokens},
     value,
 };
-use crate::model::{KeyTemplate, RedisType, TimeFormat};
+use crate::model::{Format, KeyTemplate, RedisType, TimeFormat};
 
 /// Takes the fields about loading out of `raw`.
 pub(super) fn resolve(
@@ -17,13 +17,14 @@ pub(super) fn resolve(
     raw: &mut raw::Group,
     key: &KeyTemplate,
     kind: RedisType,
-    enveloped: bool,
+    format: &Format,
     scope: &Scope<'_>,
     warnings: &mut Vec<Problem>,
 ) -> Result<LoadConfig, Problem> {
     let name = at.require("origin", raw.origin.take(), "the name of an entry under origins")?;
     let origin = scope.origin(&at.child("origin"), &name.0)?;
     let request = match &origin.backend {
+        _ if *format == Format::App => Request::App(app::request(at, raw, key, &origin, warnings)?),
         Backend::Http => Request::Http(http(at, raw, key, warnings)?),
         backend => Request::Sql(sql(at, raw, key, backend, scope, warnings)?),
     };
@@ -43,7 +44,7 @@ pub(super) fn resolve(
         omit: value::omitted(at, raw, &value)?,
         value,
         batch_size: within(&at.child("batch_size"), raw.batch_size.take().map_or(500, |size| size.0), 1..=5000)?,
-        enveloped,
+        enveloped: format.is_envelope(),
     })
 }
 

@@ -1,23 +1,28 @@
-//! The limiters of all of a config's origins.
+//! The limiters of all of a config's origins, and their capture ports.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 use super::{Budget, GroupLoader, Limiter, Sharing};
 use crate::daemon::{
+    capture::Port,
     config::{Config, GroupConfig},
     metrics::Metrics,
 };
-use crate::model::{Millis, duration};
+use crate::{
+    model::{Millis, duration},
+    store::Store,
+};
 
 #[derive(Clone, Default)]
 pub struct Limiters {
     /// Each with the shortest `refresh_ahead` of its groups, if it has several.
     limiters: BTreeMap<String, (Arc<Limiter>, Option<Millis>)>,
+    ports: BTreeMap<SocketAddr, Arc<Port>>,
 }
 
 impl Limiters {
     /// The limiters for `config`. Those of origins that have not changed are kept, with their connections.
-    pub fn updated(&self, config: &Config, budget: &Budget, metrics: &Metrics) -> Result<Self, String> {
+    pub fn updated(&self, config: &Config, store: &Store, budget: &Budget, metrics: &Metrics) -> Result<Self, String> {
         let mut limiters = BTreeMap::new();
         for (name, origin) in &config.origins {
             let limiter = match self.get(name).filter(|limiter| limiter.config == *origin) {
@@ -32,7 +37,14 @@ impl Limiters {
             let shortest = users.clone().map(|group| group.spec.timing.refresh_ahead).min();
             limiters.insert(name.clone(), (limiter, shortest.filter(|_| users.count() > 1)));
         }
-        Ok(Self { limiters })
+        let port =
+            |address| self.ports.get(&address).cloned().unwrap_or_else(|| Port::new(address, store.clone()).into());
+        let ports = config.origins.values().filter_map(|origin| origin.capture).map(|address| (address, port(address)));
+        Ok(Self { limiters, ports: ports.collect() })
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = &Arc<Port>> {
+        self.ports.values()
     }
 
     pub fn get(&self, origin: &str) -> Option<&Arc<Limiter>> {
@@ -55,7 +67,8 @@ impl Limiters {
         else {
             return Ok(None);
         };
-        let loader = GroupLoader::new(limiter.clone(), group, source, self.sharing(group));
+        let port = source.origin.capture.and_then(|address| self.ports.get(&address)).cloned();
+        let loader = GroupLoader::new(limiter.clone(), group, source, self.sharing(group), port);
         loader.map(|loader| Some(Arc::new(loader))).map_err(|error| format!("groups.{}: {error}", group.name))
     }
 }

@@ -15,11 +15,15 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{
     Fetcher, Limiter,
     breaker::Breaker,
+    http::AppFetcher,
     independence::Independence,
     places::{Sharing, User},
 };
 use crate::{
-    daemon::config::{GroupConfig, LoadConfig},
+    daemon::{
+        capture::Port,
+        config::{GroupConfig, LoadConfig, Request},
+    },
     model::Millis,
 };
 
@@ -53,10 +57,15 @@ impl GroupLoader {
         group: &GroupConfig,
         source: &LoadConfig,
         sharing: Option<Sharing>,
+        port: Option<Arc<Port>>,
     ) -> Result<Self, String> {
+        let fetcher = match &source.request {
+            Request::App(request) => Fetcher::App(AppFetcher::new(source, request, group.spec.timing, port)?.into()),
+            _ => limiter.origin.fetcher(source)?,
+        };
         Ok(Self {
             name: group.name.clone(),
-            fetcher: limiter.origin.fetcher(source)?,
+            fetcher,
             user: Arc::new(User::new(sharing)),
             breaker: Breaker::default(),
             independence: Independence::new(source),

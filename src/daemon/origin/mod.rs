@@ -74,6 +74,7 @@ impl Origin {
 pub enum Fetcher {
     Sql(Arc<sql::Fetcher>),
     Http(Arc<http::Fetcher>),
+    App(Arc<http::AppFetcher>),
 }
 
 impl Fetcher {
@@ -82,6 +83,7 @@ impl Fetcher {
         match self {
             Self::Sql(fetcher) => fetcher.max_ids(),
             Self::Http(fetcher) => fetcher.max_ids(),
+            Self::App(fetcher) => fetcher.max_ids(),
         }
     }
 
@@ -92,6 +94,7 @@ impl Fetcher {
             let count = match self {
                 Self::Sql(fetcher) => fetcher.max_ids(),
                 Self::Http(fetcher) => fetcher.fitting(ids),
+                Self::App(fetcher) => fetcher.fitting(ids),
             };
             requests.extend(ids.split_off(..count.clamp(1, ids.len())));
         }
@@ -104,6 +107,7 @@ impl Fetcher {
         match self {
             Self::Sql(fetcher) => fetcher.fetch(ids).await,
             Self::Http(fetcher) => fetcher.fetch(ids).await,
+            Self::App(fetcher) => fetcher.fetch(ids).await,
         }
     }
 
@@ -112,6 +116,7 @@ impl Fetcher {
         match self {
             Self::Sql(fetcher) => fetcher.probe().await,
             Self::Http(fetcher) => fetcher.probe().await,
+            Self::App(_) => Ok(()),
         }
     }
 }

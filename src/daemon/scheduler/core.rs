@@ -159,7 +159,7 @@ impl Scheduler {
     }
 
     pub fn summarise(&mut self, now: Millis) -> Summary {
-        let (ttl, cutover) = (self.settings.spec.timing.ttl, (self.settings.calendar)(now).last);
+        let (ttl, cutover) = (self.settings.spec.timing.longest_life(), (self.settings.calendar)(now).last);
         // A cutover from long before the start was not seen.
         let was_seen = cutover > 0 && cutover + ttl > self.summaries.started_at;
         Summary {
@@ -167,7 +167,7 @@ impl Scheduler {
             memory_pressure: self.pressure.assess(&mut self.table.rows, now),
             flip_lag: was_seen.then(|| self.flip_lag.measure(&self.table.rows, cutover, now)),
             failures: self.failures.latest(),
-            ..self.summaries.count(&mut self.table, ttl, now)
+            ..self.summaries.count(&mut self.table, &self.settings.spec, now)
         }
     }
 

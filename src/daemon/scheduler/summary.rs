@@ -9,7 +9,7 @@ use super::{
     row::{Confirmation, Mark, Phase},
     table::Table,
 };
-use crate::model::{Millis, NEVER, State};
+use crate::model::{Format, GroupSpec, Millis, NEVER, State};
 
 /// How many ids are named for each state.
 const EXAMPLES: usize = 20;
@@ -94,6 +94,9 @@ pub struct Summary {
     pub done: usize,
     /// The earliest end of freshness among the keys that should have a value.
     pub soonest_expiry: Option<Millis>,
+    /// Where the app gives the TTLs: the longest that was seen, and the shortest `refresh_ahead` that follows from one.
+    #[serde(skip)]
+    pub timings: Option<(Millis, Millis)>,
     /// Fresh keys by the twentieth of `ttl` that they have left.
     pub time_left: [usize; 20],
     pub paused: bool,
@@ -112,11 +115,12 @@ pub(super) struct Summaries {
     /// When the last count stops being right.
     right_until: Millis,
     is_wanted_at_once: bool,
+    longest_life: Millis,
 }
 
 impl Summaries {
     pub fn new(now: Millis) -> Self {
-        Self { started_at: now, counted_at: now, right_until: 0, is_wanted_at_once: false }
+        Self { started_at: now, counted_at: now, right_until: 0, is_wanted_at_once: false, longest_life: 1 }
     }
 
     pub fn outdate(&mut self) {
@@ -135,10 +139,21 @@ impl Summaries {
         if self.is_wanted_at_once { 0 } else { wanted.clamp(self.counted_at + spacing, latest) }
     }
 
+    /// What [`Summary::timings`] is for values that come with the app's TTL.
+    fn timings_of_app(&mut self, table: &Table, now: Millis) -> Option<(Millis, Millis)> {
+        let fresh = || table.rows.iter().filter(|row| row.is_kept() && row.state_at(now) == State::Fresh);
+        self.longest_life = self.longest_life.max(fresh().map(|row| row.fresh_until - now).max()?);
+        // A key is late when half of its `refresh_ahead` is left.
+        let ahead = fresh().filter(|row| row.late_at < NEVER).map(|row| 2 * (row.expires_at - row.late_at)).min();
+        Some((self.longest_life, ahead.unwrap_or(0).clamp(0, self.longest_life)))
+    }
+
     /// The part of a summary that follows from the rows.
-    pub fn count(&mut self, table: &mut Table, ttl: Millis, now: Millis) -> Summary {
+    pub fn count(&mut self, table: &mut Table, spec: &GroupSpec, now: Millis) -> Summary {
+        let timings = (spec.format == Format::App).then(|| self.timings_of_app(table, now)).flatten();
+        let ttl = timings.map_or(spec.timing.ttl, |(ttl, _)| ttl);
         let seconds = (now / 1000 - self.counted_at / 1000).clamp(0, u8::MAX.into()) as u8;
-        let (mut summary, mut soonest) = (Summary { at: now, ..Summary::default() }, NEVER);
+        let (mut summary, mut soonest) = (Summary { at: now, timings, ..Summary::default() }, NEVER);
         (self.counted_at, self.right_until, self.is_wanted_at_once) = (now, NEVER, false);
         for index in 0..table.ids.len() {
             let row = &mut table.rows[index];

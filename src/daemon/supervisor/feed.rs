@@ -72,7 +72,7 @@ impl Feed {
         let mut listed = Listed { ids: self.shard.select(whole), leaving: None };
 
         // A value from before an older cutover is no longer fresh, so there is nothing to catch up on.
-        let ttl = config.spec.timing.ttl;
+        let ttl = config.spec.timing.longest_life();
         let ended =
             config.lists.iter().filter_map(|list| list.until).filter(|until| (now - ttl + 1..=now).contains(until));
         let cutover = ended.filter(|&until| config.cutovers.around(until).last == until).min();

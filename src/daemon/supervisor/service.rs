@@ -22,6 +22,7 @@ use super::{
 };
 use crate::{
     daemon::{
+        capture::Port,
         config::{Config, ConfigError, GroupConfig, Shard},
         driver::{self, Driver, Inbox, Route, Routes, Shared},
         listener::Listener,
@@ -58,6 +59,8 @@ pub struct Supervisor {
     alarms: Arc<Alarms>,
     limiters: Limiters,
     tasks: Tasks,
+    /// One for each capture port.
+    ports: Vec<Task>,
     pub(super) groups: HashMap<String, RunningGroup>,
     routes: Sender<Routes>,
     stop: CancellationToken,
@@ -87,6 +90,7 @@ impl Supervisor {
             alarms: Arc::default(),
             limiters: Limiters::default(),
             tasks: Tasks::default(),
+            ports: Vec::new(),
             groups: HashMap::new(),
             routes: Sender::default(),
             stop: CancellationToken::new(),
@@ -148,7 +152,8 @@ impl Supervisor {
         if let Some((field, _)) = fixed.into_iter().find(|(_, changed)| *changed) {
             return Err(refuse(format!("a change to {field} needs a restart")));
         }
-        let limiters = self.limiters.updated(&config, &Budget::Shared(store.clone()), metrics).map_err(refuse)?;
+        let limiters =
+            self.limiters.updated(&config, store, &Budget::Shared(store.clone()), metrics).map_err(refuse)?;
         let prepared = prepare(&config, store, &limiters, |name| self.groups.get(name).map(|group| &group.view))
             .await
             .map_err(refuse)?;
@@ -173,6 +178,8 @@ impl Supervisor {
             end(outdated.driver).await;
         }
         (self.text, self.config, self.limiters) = (text, config, limiters);
+        let keep_open = |port: Arc<Port>| self.tasks.spawn("a capture port", async move { port.keep_open().await });
+        self.ports = self.limiters.ports().cloned().map(keep_open).collect();
         let groups: Vec<GroupView> = prepared.into_iter().map(|group| self.install(group)).collect();
         for (view, rivals) in groups.iter().zip(overlap::rivals(&self.config.groups)) {
             self.feed(view, rivals.into_iter().map(|place| groups[place].clone()).collect());

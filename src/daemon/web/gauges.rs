@@ -100,8 +100,9 @@ fn group_gauges(gauges: &mut Gauges, view: &GroupView, now: Millis) {
     gauges.set("failing_keys", "Keys whose last load failed.", &[group], summary.failing as f64);
     let remaining = summary.soonest_expiry.map_or(f64::INFINITY, |soonest| seconds((soonest - now).max(0)));
     gauges.set("min_remaining_ttl_seconds", "The least freshness that any listed key has left.", &[group], remaining);
-    gauges.set("ttl_seconds", "The group's ttl.", &[group], seconds(timing.ttl));
-    gauges.set("refresh_ahead_seconds", "The group's refresh_ahead.", &[group], seconds(timing.refresh_ahead));
+    let (ttl, refresh_ahead) = summary.timings.unwrap_or((timing.ttl, timing.refresh_ahead));
+    gauges.set("ttl_seconds", "The group's ttl.", &[group], seconds(ttl));
+    gauges.set("refresh_ahead_seconds", "The group's refresh_ahead.", &[group], seconds(refresh_ahead));
     gauges.set("backlog_keys", "Keys that are due and wait for the origin.", &[group], summary.backlog as f64);
     gauges.set("unconfirmed_keys", "Fills that are still to be loaded again.", &[group], summary.unconfirmed as f64);
     gauges.set("paused", "Whether the group is paused.", &[group], summary.paused);

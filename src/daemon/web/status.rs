@@ -63,14 +63,15 @@ pub(super) fn of(shared_state: &SharedState) -> ServiceStatus {
 }
 
 fn group(shared_state: &SharedState, view: &GroupView, now: Millis) -> Group {
-    let config = &view.config;
+    let (config, timing) = (&view.config, view.config.spec.timing);
+    let (ttl, refresh_ahead) = view.summary().timings.unwrap_or((timing.ttl, timing.refresh_ahead));
     Group {
         name: config.name.clone(),
         level: verdict::Level::default(),
         key: config.spec.key.as_str().into(),
         origin: config.source.as_ref().map(|source| source.origin.name.clone()),
-        ttl: config.spec.timing.ttl,
-        refresh_ahead: config.spec.timing.refresh_ahead,
+        ttl,
+        refresh_ahead,
         refreshes: shared_state.metrics.group(&config.name).renewed(),
         next_cutover: Some(config.cutovers.around(now).next).filter(|&next| next < NEVER),
         summary: Summary::clone(&view.summary()),

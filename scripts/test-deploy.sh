@@ -29,8 +29,9 @@ fail() {
 echo "Workflows"
 actionlint .github/workflows/*.yml
 
-echo "Compose file"
+echo "Compose files"
 docker-compose -f deploy/compose/compose.yaml config >"$work/compose.yaml"
+APP_IMAGE=app REDIS_URL=redis://redis docker-compose -f deploy/capture/compose.yaml config >>"$work/compose.yaml"
 sed -n 's/^ *source: //p' "$work/compose.yaml" | while read -r mounted; do
     [ -e "$mounted" ] || fail "the compose file mounts $mounted, which is not there"
 done
@@ -94,6 +95,8 @@ k wait --for condition=established crd/servicemonitors.monitoring.coreos.com
 
 k apply --validate=strict --dry-run=server -k deploy/kubernetes/base
 k apply --validate=strict --dry-run=server -k deploy/kubernetes/service-monitor
+pair=$(k apply --validate=strict --dry-run=server -k deploy/capture -o jsonpath='{..containers[*].name}')
+[ "$pair" = "keepwarm app" ] || fail "the capture pod has the containers $pair"
 k apply --validate=strict -k deploy/kubernetes/sharded
 
 shards=$(k get deployments -o jsonpath='{range .items[*]}{.spec.selector.matchLabels.keepwarm-shard}={..env[?(@.name=="KEEPWARM_SHARD")].value},{..configMap.name} {end}')

@@ -36,10 +36,12 @@ fn each_alert_has_a_test_and_an_entry_in_the_runbook() {
 #[test]
 fn the_shipped_configs_are_valid() {
     promtool(|command| command.args(["check", "config", "deploy/compose/prometheus.yml"]));
-    let config = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/config/hotkeys.yaml");
-    let project = Project::new("");
-    let mut check = project.command(&["check", "-c", config]);
-    check.env("REDIS_URL", "redis://127.0.0.1:1").env("DATABASE_URL", "postgres://127.0.0.1:1/shop");
-    let output = check.output().unwrap();
-    assert!(output.status.success(), "{output:?}");
+    for folder in ["config", "capture/config"] {
+        let config = &format!("{}/deploy/{folder}/hotkeys.yaml", env!("CARGO_MANIFEST_DIR"));
+        let project = Project::new("");
+        let mut check = project.command(&["check", "-c", config]);
+        check.env("REDIS_URL", "redis://127.0.0.1:1").env("DATABASE_URL", "postgres://127.0.0.1:1/shop");
+        let output = check.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
 }

@@ -9,6 +9,7 @@ mod recovery;
 mod rig;
 mod sale;
 mod scale;
+mod shapes;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod throughput;
@@ -16,9 +17,10 @@ mod throughput;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 13] = [
     ("refresh", throughput::refresh),
     ("layouts", layouts::compare),
+    ("shapes", shapes::compare),
     ("databases", throughput::databases),
     ("cluster", throughput::cluster),
     ("distance", throughput::distance),

@@ -1,9 +1,9 @@
 //! What a key holds, of any Redis type that keepwarm writes.
 
 /// The most elements in a collection. A field with its value is one, and so is a member with its score.
-pub const MOST_ELEMENTS: usize = 2000;
+pub const MOST_ELEMENTS: usize = 1000;
 /// The most bytes in the elements of a collection.
-pub const LARGEST_COLLECTION: usize = 512 << 10;
+pub const LARGEST_COLLECTION: usize = 256 << 10;
 /// The most bytes of values in one batch, unless it has only one key.
 pub const LARGEST_BATCH: usize = 16 << 20;
 

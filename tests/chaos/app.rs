@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    site::{IDS, Site, TTL, is_envelope, key},
+    site::{ELEMENTS, IDS, Kind, Site, TTL, cached, key},
     verdict::{Check, Finding, Observations},
 };
 use crate::support::*;
@@ -73,7 +73,7 @@ impl App {
         let (stopped, rows) = (now_ms(), self.database.versions());
         let unequal = loop {
             let is_last = now_ms() > stopped + TTL + stalled_between(stopped, now_ms());
-            let differs = |id: &usize| version(self.client.get(&key(*id))) != Some(rows[id - 1]);
+            let differs = |id: &usize| version(cached(&mut self.client, *id).ok().flatten()) != Some(rows[id - 1]);
             let unequal: Vec<usize> = IDS.filter(differs).collect();
             if unequal.is_empty() || is_last {
                 break unequal;
@@ -123,11 +123,16 @@ fn write(shared: &Shared, mut client: Client, rows: &Rows, mut random: fastrand:
 
 fn set(client: &mut Client, id: usize, version: i64) -> bool {
     let (item, now) = (format!(r#"{{"id":{id},"version":{version}}}"#), now_ms());
-    let (value, life) = match is_envelope(id) {
-        true => (format!(r#"{{"expire_at":{},"loaded_at":{now},"data":{item}}}"#, now + TTL), 600_000),
-        false => (item, TTL),
+    let set = |value, life: i64| vec!["SET".into(), key(id), value, "PX".into(), life.to_string()];
+    // A collection is changed in place and keeps its expiry, so only its content shows the write.
+    let change = |verb: &str, elements: [[String; 2]; 5]| [vec![verb.into(), key(id)], elements.concat()].concat();
+    let words = match Kind::of(id) {
+        Kind::Envelope => set(format!(r#"{{"expire_at":{},"loaded_at":{now},"data":{item}}}"#, now + TTL), 600_000),
+        Kind::Plain => set(item, TTL),
+        Kind::Hash => change("HSET", ELEMENTS.map(|name| [name.into(), format!("v{version}")])),
+        Kind::Zset => change("ZADD", ELEMENTS.map(|name| [version.to_string(), name.into()])),
     };
-    client.try_call::<()>(&["SET", &key(id), &value, "PX", &life.to_string()]).is_ok()
+    client.try_call::<()>(&words.iter().map(String::as_str).collect::<Vec<_>>()).is_ok()
 }
 
 fn read(shared: &Shared, mut client: Client) -> Observations {
@@ -136,7 +141,7 @@ fn read(shared: &Shared, mut client: Client) -> Observations {
         for id in IDS {
             // The floor is read before the key, so a lower version can only have been written after it.
             let (floor, at) = (shared.histories[id].lock().unwrap().floor, now_ms());
-            let Ok(cached) = client.try_call(&["GET", &key(id)]) else { continue };
+            let Ok(cached) = cached(&mut client, id) else { continue };
             seen.reads += 1;
             if let Some((check, what)) = judge(id, cached, floor, &shared.histories[id].lock().unwrap(), at) {
                 seen.findings.push(Finding { check, at, what: format!("{} {what}", key(id)) });
@@ -153,7 +158,7 @@ fn judge(id: usize, cached: Option<String>, floor: i64, history: &History, at: i
         return (at - history.deleted_at > REFILL).then(|| (check, "is missing".into()));
     };
     let expired_for = stamp(&cached, "expire_at").map_or(0, |expiry| at - expiry);
-    let Some(found) = version(Some(cached)) else { return Some((Check::Newest, "holds no item".into())) };
+    let Some(found) = version(Some(cached.clone())) else { return Some((Check::Whole, format!("holds {cached}"))) };
     let outdated_for = history.replaced.get(found as usize - 1).map_or(0, |replaced| at - replaced);
     if found < floor {
         Some((Check::Newest, format!("went back to version {found} after the app's write of {floor}")))

@@ -128,7 +128,7 @@ fn evict(node: &Redis) {
     set("maxmemory", &(node.stat("used_memory") as u64 + 1_000_000).to_string());
     let (mut client, value, mut names) = (node.client(), "x".repeat(100_000), 0..);
     // The tag puts the ballast in a slot that this node serves.
-    let tag = node.call::<Vec<String>>(&["KEYS", "item:*"]).swap_remove(0);
+    let tag = node.call::<Vec<String>>(&["KEYS", "envelope:*"]).swap_remove(0);
     wait_until("Redis to evict", || {
         for name in names.by_ref().take(5) {
             // Redis may refuse this for lack of memory.

@@ -2,7 +2,6 @@
 
 use crate::support::*;
 
-/// Odd ids are envelopes and even ids are plain.
 pub const IDS: std::ops::RangeInclusive<usize> = 1..=400;
 pub const TTL: i64 = 8000;
 pub const LEASE: i64 = 1000;
@@ -12,12 +11,63 @@ pub const CONCURRENCY: usize = 4;
 /// Each load returns a row that is this many seconds old, which gives the app's writes time to race it.
 pub const LOAD_TIME: f64 = 0.05;
 
-pub fn is_envelope(id: usize) -> bool {
-    id % 2 == 1
+/// The fields of a hash and the members of a sorted set. Each holds the row's version.
+pub const ELEMENTS: [&str; 5] = ["a", "b", "c", "d", "e"];
+
+/// Each is a group, and has every fourth id.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Envelope,
+    Plain,
+    Hash,
+    Zset,
+}
+
+const KINDS: [Kind; 4] = [Kind::Envelope, Kind::Plain, Kind::Hash, Kind::Zset];
+
+impl Kind {
+    pub fn of(id: usize) -> Self {
+        KINDS[id % KINDS.len()]
+    }
+
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    fn fields(self) -> String {
+        let query = format!(
+            "format: plain, query: \"SELECT id, name, version, 'v' || version AS text FROM items, unnest(ARRAY['{}']) name \
+             WHERE id IN ({{ids}}) AND (SELECT request('elements'))\"",
+            ELEMENTS.join("','")
+        );
+        match self {
+            Self::Envelope => "format: envelope".into(),
+            Self::Plain => "format: plain".into(),
+            Self::Hash => format!("type: hash, value: {{field: name, column: text}}, {query}"),
+            Self::Zset => format!("type: zset, value: {{column: name, score: version}}, integers: true, {query}"),
+        }
+    }
 }
 
 pub fn key(id: usize) -> String {
-    format!("{}:{id}", if is_envelope(id) { "item" } else { "bare" })
+    format!("{}:{id}", Kind::of(id).name())
+}
+
+/// What the key holds. A collection that is all of one version is given as the JSON of an item.
+pub fn cached(client: &mut Client, id: usize) -> redis::RedisResult<Option<String>> {
+    let mut elements: Vec<(String, String)> = match Kind::of(id) {
+        Kind::Envelope | Kind::Plain => return client.try_call(&["GET", &key(id)]),
+        Kind::Hash => client.try_call(&["HGETALL", &key(id)])?,
+        Kind::Zset => client.try_call(&["ZRANGE", &key(id), "0", "-1", "WITHSCORES"])?,
+    };
+    elements.sort();
+    let Some((_, first)) = elements.first() else { return Ok(None) };
+    let is_whole = elements.iter().map(|(name, value)| (&**name, value)).eq(ELEMENTS.map(|name| (name, first)));
+    Ok(Some(if is_whole {
+        format!(r#"{{"version":{}}}"#, first.trim_start_matches('v'))
+    } else {
+        format!("{elements:?}")
+    }))
 }
 
 pub enum Topology {
@@ -76,14 +126,16 @@ impl Site {
             "ttl: {TTL}ms, refresh_ahead: {}ms, lease: {LEASE}ms, confirm_after: 1s, max_stale: 10m, batch_size: 25",
             TTL / 2
         );
-        let project = shop
+        let config = shop
             .config(&redis.config())
-            .origin("shop", &format!("timeout: 3s, max_requests_per_second: {RATE}, concurrency: {CONCURRENCY}"))
-            .group("item", IDS.filter(|&id| is_envelope(id)), &fields)
-            .group("bare", IDS.filter(|&id| !is_envelope(id)), &format!("format: plain, {fields}"))
-            .project();
+            .origin("shop", &format!("timeout: 3s, max_requests_per_second: {RATE}, concurrency: {CONCURRENCY}"));
+        let add = |config: ShopConfig, kind: Kind| {
+            config.group(&kind.name(), IDS.filter(|&id| Kind::of(id) == kind), &format!("{}, {fields}", kind.fields()))
+        };
+        let project = KINDS.into_iter().fold(config, add).project();
         let replicas = (0..REPLICAS).map(|_| project.run()).collect();
-        wait_for_version(&mut redis.client(), &IDS.map(key).collect::<Vec<_>>(), 1);
+        let mut client = redis.client();
+        wait_until("every key", || IDS.into_iter().all(|id| cached(&mut client, id).is_ok_and(|it| it.is_some())));
         Self { replicas, project, redis, shop }
     }
 }

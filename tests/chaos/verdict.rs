@@ -15,11 +15,14 @@ pub enum Check {
     Fresh,
     /// No key goes back to a version that the app's own write removed.
     Newest,
+    /// A key holds all of one version, and nothing else.
+    Whole,
     /// When the writes have stopped, the cache comes to equal the database.
     Converged,
 }
 
-const CHECKS: [Check; 5] = [Check::Present, Check::Refilled, Check::Fresh, Check::Newest, Check::Converged];
+const CHECKS: [Check; 6] =
+    [Check::Present, Check::Refilled, Check::Fresh, Check::Newest, Check::Whole, Check::Converged];
 
 /// One second of burst, and the requests that were paid for earlier but reach the database late.
 const BURST: f64 = RATE + (REPLICAS * CONCURRENCY) as f64;
@@ -71,7 +74,7 @@ fn rule(finding: &Finding, episodes: &[Episode], stalled: i64) -> Ruling {
     let covers = |episode: &Episode| (episode.from - 100..=episode.until).contains(&finding.at);
     if episodes.iter().any(|episode| covers(episode) && episode.excused.contains(&finding.check)) {
         Ruling::Excused
-    } else if stalled > 1000 && !matches!(finding.check, Check::Newest | Check::Converged) {
+    } else if stalled > 1000 && !matches!(finding.check, Check::Newest | Check::Whole | Check::Converged) {
         Ruling::Starved
     } else {
         Ruling::Violation

@@ -152,6 +152,27 @@ fn the_documented_acl_is_enough() {
 }
 
 #[test]
+fn the_documented_acl_is_enough_for_collections() {
+    let (redis, shop) = (Redis::start(), Shop::with_items(2));
+    grant_as_documented(&redis, &["Always", "With hashes, lists, sets or sorted sets"]);
+    let mut config = shop.config(&format!("redis: {{url: '{}', username: keepwarm, password: PASSWORD}}", redis.url()));
+    let column = "{column: version}";
+    for (kind, value) in [("hash", "row"), ("list", column), ("set", column), ("zset", "{column: id, score: version}")]
+    {
+        let fields = format!("key: 'product:{kind}:{{id}}', format: plain, type: {kind}, value: {value}");
+        config = config.group(kind, 1..=2, &format!("{fields}, confirm_after: 50ms"));
+    }
+    let project = config.project();
+    for change in ["SELECT 1", "UPDATE items SET version = 2", "DELETE FROM items WHERE id = 2"] {
+        shop.execute(change);
+        project.keepwarm(&["warm", "--force"]).expect(0);
+    }
+    project.keepwarm(&["status"]).expect(0);
+    assert_eq!(redis.call::<Vec<String>>(&["LRANGE", "product:list:1", "0", "-1"]), ["2"]);
+    assert_nothing_was_denied(&redis);
+}
+
+#[test]
 fn the_documented_acl_is_enough_on_a_cluster() {
     let cluster = Cluster::start();
     cluster.nodes.iter().for_each(|node| grant_as_documented(node, &["Always", "With the app's lock", "On Cluster"]));

@@ -24,11 +24,13 @@ macro_rules! on_each_database {
     )*};
 }
 
+mod collections;
 mod config;
 mod http;
 mod indexes;
 mod lists;
 mod parts;
+mod promises;
 mod queries;
 
 use crate::support::*;

@@ -88,7 +88,7 @@ fn is_about_expiry(format: &Format, Difference { path, change, .. }: &Difference
     }
 }
 
-fn member(path: &str, name: &str) -> String {
+pub fn member(path: &str, name: &str) -> String {
     format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"))
 }
 
@@ -141,7 +141,9 @@ fn scalars(stored: &str, loaded: &str) -> Option<Change> {
         ("a number", "a number") if unpadded(stored) == unpadded(loaded) => return None,
         ("a number", "a number") => epoch_unit(stored).zip(epoch_unit(loaded)),
         ("a string", "a string") if string(stored) == string(loaded) => return None,
-        ("a string", "a string") => time_form(stored).zip(time_form(loaded)),
+        ("a string", "a string") => {
+            string(stored).and_then(|it| time_form(&it)).zip(string(loaded).and_then(|it| time_form(&it)))
+        }
         kinds => Some(kinds),
     };
     Some(forms.filter(|(a, b)| a != b).map_or(Change::Value, |(a, b)| Change::Form(a, b)))
@@ -167,10 +169,9 @@ fn epoch_unit(number: &str) -> Option<&'static str> {
     }
 }
 
-/// The `time_format` of a JSON string that is a time.
-fn time_form(json: &str) -> Option<&'static str> {
-    let text = string(json)?;
-    let (_, rest) = chrono::NaiveDate::parse_and_remainder(&text, "%F").ok()?;
+/// The `time_format` of text that is a time.
+pub fn time_form(text: &str) -> Option<&'static str> {
+    let (_, rest) = chrono::NaiveDate::parse_and_remainder(text, "%F").ok()?;
     match rest.as_bytes() {
         [] => Some("a date"),
         [b'T', ..] if rest.contains(['Z', '+', '-']) => Some("rfc3339"),

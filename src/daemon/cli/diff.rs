@@ -6,12 +6,17 @@ use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 
 use super::{
     AllWell,
-    compare::{Change, compare},
+    compare::Change,
     context::{Context, GROUPS_AT_ONCE},
+    elements::compare_values,
     text,
 };
 use crate::{
-    daemon::{driver, supervisor::Prepared},
+    daemon::{
+        config::{GroupConfig, Shape},
+        driver,
+        supervisor::Prepared,
+    },
     format,
     model::{Format, GroupSpec, Held, IdSet, Loaded, Millis, Value},
     refresh::Inspection,
@@ -121,7 +126,9 @@ enum Finding {
 pub struct Findings(BTreeMap<Finding, (usize, String)>);
 
 impl Findings {
-    pub fn of(spec: &GroupSpec, pairs: &[Pair], now: Millis) -> Self {
+    pub fn of(group: &GroupConfig, pairs: &[Pair], now: Millis) -> Self {
+        let (spec, has_columns) =
+            (&*group.spec, group.source.as_ref().is_some_and(|source| source.value == Shape::Row));
         let (mut all, mut shared) = (BTreeMap::<_, (usize, String)>::new(), HashSet::new());
         for pair in pairs {
             let mut own = BTreeMap::new();
@@ -135,7 +142,7 @@ impl Findings {
                 (Some(Loaded::Failed(reason)), ..) => _ = own.insert(Finding::Failed(reason.clone()), key),
                 // The app's bytes are never parsed.
                 _ if spec.format == Format::App => {}
-                (_, Some(stored), _) if !own.is_empty() && !format::is_json(stored.bytes()) => {}
+                (_, Some(stored), planned) if !own.is_empty() && !is_comparable(stored, planned.as_ref()) => {}
                 (Some(Loaded::NotFound), Some(_), _) if !stored_none => {
                     own.insert(Finding::Existence("in Redis, but the origin has no such id"), key);
                 }
@@ -143,7 +150,7 @@ impl Findings {
                     own.insert(Finding::Existence("cached as not existing, but the origin has it"), key);
                 }
                 (_, Some(stored), Some(planned)) => {
-                    let comparison = compare(&spec.format, stored.bytes(), planned.bytes());
+                    let comparison = compare_values(&spec.format, has_columns, stored, &planned);
                     let show = |side: Option<&[u8]>| side.map_or("(none)".into(), |it| text::printable(it, EXAMPLE));
                     for found in comparison.differences {
                         let example = || format!("{key}: {} -> {}", show(found.stored), show(found.loaded));
@@ -192,6 +199,11 @@ impl Findings {
     }
 }
 
+/// Whether the differences of a foreign value say more than that it is foreign.
+fn is_comparable(stored: &Value, planned: Option<&Value>) -> bool {
+    stored.as_string().map_or(planned.is_some_and(|planned| planned.kind() == stored.kind()), format::is_json)
+}
+
 pub async fn diff(context: &Context, listed: &[std::sync::Arc<IdSet>]) -> AllWell {
     let (mut compared, mut matching) = (0, true);
     let store = &context.store;
@@ -208,7 +220,7 @@ pub async fn diff(context: &Context, listed: &[std::sync::Arc<IdSet>]) -> AllWel
             ours => format!(" ({ours} written by keepwarm, not by the app)"),
         };
         text::say(format_args!("{name}: compared {} of {}{ours}", pairs.len(), text::count(ids.len(), "listed key")));
-        let findings = Findings::of(&group.config.spec, &pairs, store.now());
+        let findings = Findings::of(&group.config, &pairs, store.now());
         findings.print();
         matching &= findings.formats_match();
         compared += pairs.iter().filter(|pair| pair.loaded != Some(Loaded::NotFound)).count();

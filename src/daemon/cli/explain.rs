@@ -6,6 +6,7 @@ use super::{
     AllWell, Usage,
     context::{Access, Context, ListProblems},
     diff::{Findings, Pair},
+    elements::show,
     text,
 };
 use crate::{
@@ -75,9 +76,9 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
     match &seen.content {
         Content::Absent => line("stored", "nothing"),
         Content::Unread(name) => line("stored", format!("a Redis {name}")),
-        Content::Value(value) => line("stored", text::printable(value.bytes(), SHOWN)),
+        Content::Value(value) => line("stored", show(value, SHOWN)),
     }
-    let planned = pair.planned(spec, now).map(|value| text::printable(value.bytes(), SHOWN));
+    let planned = pair.planned(spec, now).map(|value| show(&value, SHOWN));
     match (&pair.loaded, planned) {
         (None, _) => line("origin", "none: this group only extends TTLs"),
         (Some(Loaded::Failed(reason)), _) => {
@@ -93,7 +94,7 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
         (_, Some(value)) => line("origin", value),
         (_, None) => line("origin", "no such id, so there is to be no key"),
     }
-    Findings::of(spec, &pairs, now).print();
+    Findings::of(&group.config, &pairs, now).print();
     Ok(true)
 }
 

@@ -7,6 +7,7 @@ mod context;
 mod demo;
 mod diff;
 mod dry_run;
+mod elements;
 mod explain;
 mod pause;
 mod run;

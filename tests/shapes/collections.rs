@@ -147,3 +147,28 @@ fn the_recipes_in_the_manual_store_what_they_say() {
         ]
     );
 }
+
+#[test]
+fn collections_with_several_parts_are_replaced_on_a_cluster() {
+    let (shop, cluster) = (Music::on(Database::sqlite()), Cluster::start());
+    let group = "key: 'price:{track}:{country}', parts: {track: listed, country: [DE, FR]}, type: hash, ids: [1, 2], \
+        query: 'SELECT * FROM prices WHERE (track, country) IN ({ids})', omit: [track, country]";
+    let project = Project::new(&config(&cluster.config(), &shop.database.url(), &[("price", group), ("board", BOARD)]));
+    project.keepwarm(&["warm"]).expect(0);
+    shop.database
+        .execute("UPDATE prices SET amount = 5; DELETE FROM prices WHERE track = 2; DELETE FROM tracks WHERE id > 1");
+    project.keepwarm(&["warm", "--force"]).expect(0);
+    let mut held: Vec<String> = cluster.nodes.iter().flat_map(|node| super::cached(node, "[pb]*")).collect();
+    held.sort();
+    assert_eq!(held, ["board = zset(One: 30)", "price:1:DE = hash(amount: 5.00)", "price:1:FR = hash(amount: 5.00)"]);
+}
+
+#[test]
+fn extend_mode_resets_the_ttl_of_a_collection() {
+    let redis = Redis::start();
+    redis.call::<()>(&["HSET", "cart:1", "a", "1"]);
+    redis.call::<()>(&["EXPIRE", "cart:1", "60"]);
+    let group = "{key: 'cart:{id}', type: hash, mode: extend, ttl: 10m, max_stale: forever, ids: [1]}";
+    Project::new(&format!("{}\ngroups: {{cart: {group}}}", redis.config())).keepwarm(&["warm"]).expect(0);
+    assert!(redis.call::<i64>(&["TTL", "cart:1"]) > 400);
+}

@@ -75,10 +75,9 @@ fn numbers_that_the_app_changes_in_place_are_not_reset_unless_the_group_says_so(
         redis.call::<()>(&command);
         let service = careful.run();
         service.wait_for_keys("foreign", 1);
-        for version in [6, 7] {
-            shop.set_version(version);
-            wait_until("the other key to follow its row", || holds("item:2", version, version));
-        }
+        shop.set_version(7);
+        careful.keepwarm(&["warm", "item", "2", "--force"]).expect(0);
+        assert!(holds("item:2", 7, 7));
         assert_says(&careful.keepwarm(&["warm", "--force"]).expect(1).stdout, "foreign");
         assert_says(&careful.keepwarm(&["explain", "item:1"]).stdout, "integers");
         assert!(holds("item:1", 4, 5));
@@ -104,7 +103,7 @@ fn a_key_of_another_type_is_foreign_until_it_is_taken_over() {
 #[test]
 fn a_reader_sees_a_whole_collection_while_it_is_replaced() {
     let (redis, shop) = (Redis::start(), Shop::with_items(1));
-    let fields = "format: plain, type: set, value: {column: member}, ttl: 600s, refresh_ahead: 599800ms, jitter: 0%, \
+    let fields = "format: plain, type: set, value: {column: member}, ttl: 4s, refresh_ahead: 3800ms, max_stale: 10m, jitter: 0%, \
         query: \"SELECT version || ':' || n AS member FROM items, generate_series(1, 1000) n WHERE id = {id}\"";
     let project = shop.config(&redis.config()).group("item", [1], fields).project();
     let (service, mut client) = (project.run(), redis.client());

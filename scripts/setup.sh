@@ -4,7 +4,8 @@ set -eu
 
 case "${1:-}" in
 demo | test-nacos) needs="cc redis" ;;
-bench | chaos) needs="cc redis postgres" ;;
+bench) needs="cc redis postgres npm venv" ;;
+chaos) needs="cc redis postgres redis-py" ;;
 test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl npm venv redis-py jdk jackson php php-redis laravel laravel-redis chromium prometheus" ;;
 lint) needs="cc shellcheck npm venv flake8 phpcs jdk jackson" ;;
 screenshot) needs="cc redis chromium" ;;

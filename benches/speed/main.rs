@@ -2,6 +2,7 @@
 //! docs/performance.md explains each figure. CPU and memory are read from /proc, so it needs Linux.
 
 mod baselines;
+mod capture;
 mod http;
 mod inputs;
 mod layouts;
@@ -27,6 +28,7 @@ const PARTS: [(&str, fn()); 13] = [
     ("neighbours", scale::neighbours),
     ("million", scale::million),
     ("http", http::origins),
+    ("capture", capture::apps),
     ("sale", sale::evening),
     ("deleted", recovery::deleted),
     ("failover", recovery::failover),

@@ -21,7 +21,7 @@ if ($id === 'flush') {
     $missed = false;
     $product = $products->remember("product:$id", (int) getenv('TTL'), function () use ($id, &$missed) {
         $missed = true;
-        return (object) ['price' => (int) file_get_contents(getenv('PRICES_URL') . "/$id")];
+        return (object) ['price' => (int) fgets(fopen(getenv('PRICES_URL') . "/$id", 'r'))];
     });
     echo json_encode(['price' => $product->price, 'missed' => $missed]);
 }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use super::{
+    rows::Rows,
     site::{ELEMENTS, IDS, Kind, Site, TTL, cached, key},
     verdict::{Check, Finding, Observations},
 };
@@ -82,8 +83,12 @@ impl App {
         };
         self.shared.stop_reading.store(true, SeqCst);
         let mut seen = Observations { writes, ..reader.join().unwrap() };
-        let finding =
-            |id| Finding { check: Check::Converged, at: now_ms(), what: format!("{} is not its row", key(id)) };
+        let finding = |id| Finding {
+            check: Check::Converged,
+            at: now_ms(),
+            captured: Kind::of(id) == Kind::Page,
+            what: format!("{} is not its row", key(id)),
+        };
         seen.findings.extend(unequal.into_iter().map(finding));
         seen
     }
@@ -128,7 +133,7 @@ fn set(client: &mut Client, id: usize, version: i64) -> bool {
     let change = |verb: &str, elements: [[String; 2]; 5]| [vec![verb.into(), key(id)], elements.concat()].concat();
     let words = match Kind::of(id) {
         Kind::Envelope => set(format!(r#"{{"expire_at":{},"loaded_at":{now},"data":{item}}}"#, now + TTL), 600_000),
-        Kind::Plain => set(item, TTL),
+        Kind::Plain | Kind::Page => set(item, TTL),
         Kind::Hash => change("HSET", ELEMENTS.map(|name| [name.into(), format!("v{version}")])),
         Kind::Zset => change("ZADD", ELEMENTS.map(|name| [version.to_string(), name.into()])),
     };
@@ -144,7 +149,12 @@ fn read(shared: &Shared, mut client: Client) -> Observations {
             let Ok(cached) = cached(&mut client, id) else { continue };
             seen.reads += 1;
             if let Some((check, what)) = judge(id, cached, floor, &shared.histories[id].lock().unwrap(), at) {
-                seen.findings.push(Finding { check, at, what: format!("{} {what}", key(id)) });
+                seen.findings.push(Finding {
+                    check,
+                    at,
+                    captured: Kind::of(id) == Kind::Page,
+                    what: format!("{} {what}", key(id)),
+                });
             }
         }
         thread::sleep(Duration::from_millis(200));
@@ -166,29 +176,5 @@ fn judge(id: usize, cached: Option<String>, floor: i64, history: &History, at: i
         Some((Check::Fresh, format!("expired {expired_for} ms ago")))
     } else {
         (outdated_for > TTL).then(|| (Check::Fresh, format!("lacks a change made {outdated_for} ms ago")))
-    }
-}
-
-/// The app's connection to the shop.
-struct Rows {
-    pool: sqlx::PgPool,
-    runtime: tokio::runtime::Runtime,
-}
-
-impl Rows {
-    fn open(shop: &Shop) -> Self {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let options = sqlx::postgres::PgPoolOptions::new().acquire_timeout(Duration::from_secs(1));
-        Self { pool: runtime.block_on(options.connect(&shop.database.url())).unwrap(), runtime }
-    }
-
-    fn set_version(&self, id: usize, version: i64) {
-        let update = || sqlx::query("UPDATE items SET version = $2 WHERE id = $1").bind(id as i64).bind(version);
-        wait_for("the shop to take an update", || self.runtime.block_on(update().execute(&self.pool)).ok());
-    }
-
-    fn versions(&self) -> Vec<i64> {
-        let query = sqlx::query_scalar("SELECT version::bigint FROM items ORDER BY id");
-        self.runtime.block_on(query.fetch_all(&self.pool)).unwrap()
     }
 }

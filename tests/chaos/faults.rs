@@ -15,6 +15,9 @@ pub enum Fault {
     RollingRestart,
     OriginDown,
     OriginSlow,
+    AppKilled,
+    AppFrozen,
+    AppSlow,
     Flush,
     Eviction,
     RedisRestart,
@@ -27,6 +30,9 @@ fn rest(millis: i64) {
 }
 
 impl Fault {
+    /// The faults of the extra instance.
+    pub const OF_THE_APP: [Self; 3] = [Self::AppKilled, Self::AppFrozen, Self::AppSlow];
+
     pub fn all_for(topology: &Topology) -> Vec<Self> {
         use Fault::*;
         let own: &[Self] = match topology {
@@ -34,7 +40,12 @@ impl Fault {
             Topology::Sentinel(_) => &[Failover],
             Topology::Cluster(_) => &[Failover, Reshard],
         };
-        [&[KillTwoReplicas, FreezePastTheLease, RollingRestart, OriginDown, OriginSlow, Flush, Eviction], own].concat()
+        [
+            &[KillTwoReplicas, FreezePastTheLease, RollingRestart, OriginDown, OriginSlow, Flush, Eviction],
+            &Self::OF_THE_APP[..],
+            own,
+        ]
+        .concat()
     }
 
     /// The checks that may fail while the fault lasts, and for how many milliseconds after it.
@@ -43,6 +54,7 @@ impl Fault {
         match self {
             Self::KillTwoReplicas | Self::FreezePastTheLease | Self::RollingRestart | Self::Reshard => (&[], 0),
             Self::OriginDown => (&[Fresh, Refilled], 10_000),
+            Self::AppKilled | Self::AppFrozen | Self::AppSlow => (&[Fresh, Refilled], 8000),
             Self::OriginSlow => (&[Fresh, Refilled], 4000),
             Self::Flush | Self::RedisRestart => (&[Present, Refilled], 4000),
             // A key that the app creates during a load, and that is then evicted, looks unchanged.
@@ -88,12 +100,40 @@ impl Fault {
                 rest(TTL);
                 site.shop.set_delay(LOAD_TIME);
             }
+            Self::AppKilled => {
+                site.extra.instance.process.kill();
+                rest(TTL + 1000);
+                site.extra.instance.restart();
+            }
+            // It stops with rows in hand, and writes them when their loads have long timed out.
+            Self::AppFrozen => {
+                *site.extra.delay.lock().unwrap() = 0.5;
+                rest(1000);
+                site.extra.instance.process.signal("STOP");
+                *site.extra.delay.lock().unwrap() = LOAD_TIME;
+                rest(TTL);
+                site.extra.instance.process.signal("CONT");
+            }
+            // First past the lease, and then past the timeout.
+            Self::AppSlow => {
+                for delay in [1.5 * LEASE as f64 / 1000.0, 5.0] {
+                    *site.extra.delay.lock().unwrap() = delay;
+                    rest(TTL / 2);
+                }
+                *site.extra.delay.lock().unwrap() = LOAD_TIME;
+            }
             Self::Flush => site.redis.primaries().iter().for_each(|node| node.call(&["FLUSHALL"])),
             Self::Eviction => site.redis.primaries().into_iter().for_each(evict),
             Self::RedisRestart | Self::Failover | Self::Reshard => self.strike(&mut site.redis, random),
         }
         rest(grace);
-        Episode { name: format!("{self:?}"), excused, from, until: now_ms() }
+        Episode {
+            name: format!("{self:?}"),
+            excused,
+            only_captured: Self::OF_THE_APP.contains(&self),
+            from,
+            until: now_ms(),
+        }
     }
 
     fn strike(self, topology: &mut Topology, random: &mut fastrand::Rng) {

@@ -2,7 +2,9 @@
 //! docs/promises.md says what is checked and what each fault excuses.
 
 mod app;
+mod extra;
 mod faults;
+mod rows;
 mod site;
 mod verdict;
 
@@ -16,15 +18,16 @@ use self::{
 };
 use crate::support::*;
 
-fn run(topology: Topology, seed: u64, length: Duration) {
+/// Runs faults for `length`, beginning with those in `deck`. With no length, it runs just those.
+fn run(topology: Topology, seed: u64, mut deck: Vec<Fault>, length: Duration) {
     start_heartbeat();
     let (name, mut random) = (topology.name(), fastrand::Rng::with_seed(seed));
     println!("{name}: seed {seed}");
     let mut site = Site::start(topology);
     let app = App::start(&site, random.fork());
 
-    let (start, mut deck, mut episodes) = (Instant::now(), Vec::new(), Vec::new());
-    while start.elapsed() < length {
+    let (start, mut episodes) = (Instant::now(), Vec::new());
+    while start.elapsed() < length || (length.is_zero() && !deck.is_empty()) {
         if deck.is_empty() {
             deck = Fault::all_for(&site.redis);
             random.shuffle(&mut deck);
@@ -43,14 +46,19 @@ fn run(topology: Topology, seed: u64, length: Duration) {
 
 #[test]
 fn a_short_seed_finds_no_violation() {
-    run(Topology::Single(Redis::start()), 1, seconds(25.0));
+    run(Topology::Single(Redis::start()), 1, Vec::new(), seconds(25.0));
+}
+
+#[test]
+fn a_killed_a_frozen_and_a_slow_extra_instance_cause_no_violation() {
+    run(Topology::Single(Redis::start()), 1, Fault::OF_THE_APP.into(), Duration::ZERO);
 }
 
 fn long_run(topology: Topology) {
     let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let seed = setting("CHAOS_SEED").map_or_else(|| fastrand::u64(..1_000_000), |seed| seed.parse().unwrap());
     let minutes = setting("CHAOS_MINUTES").map_or(10.0, |minutes| minutes.parse().unwrap());
-    run(topology, seed, seconds(60.0 * minutes));
+    run(topology, seed, Vec::new(), seconds(60.0 * minutes));
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! The deployment that the faults strike.
 
+use super::extra::Extra;
 use crate::support::*;
 
-pub const IDS: std::ops::RangeInclusive<usize> = 1..=400;
+pub const IDS: std::ops::RangeInclusive<usize> = 1..=440;
 pub const TTL: i64 = 8000;
 pub const LEASE: i64 = 1000;
 pub const RATE: f64 = 30.0;
@@ -14,20 +15,22 @@ pub const LOAD_TIME: f64 = 0.05;
 /// The fields of a hash and the members of a sorted set. Each holds the row's version.
 pub const ELEMENTS: [&str; 5] = ["a", "b", "c", "d", "e"];
 
-/// Each is a group, and has every fourth id.
+/// Each is a group.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Envelope,
     Plain,
     Hash,
     Zset,
+    /// Built by the extra instance of the app.
+    Page,
 }
 
-const KINDS: [Kind; 4] = [Kind::Envelope, Kind::Plain, Kind::Hash, Kind::Zset];
+const KINDS: [Kind; 5] = [Kind::Envelope, Kind::Plain, Kind::Hash, Kind::Zset, Kind::Page];
 
 impl Kind {
     pub fn of(id: usize) -> Self {
-        KINDS[id % KINDS.len()]
+        if id > 400 { Self::Page } else { KINDS[id % 4] }
     }
 
     fn name(self) -> String {
@@ -45,6 +48,7 @@ impl Kind {
             Self::Plain => "format: plain".into(),
             Self::Hash => format!("type: hash, value: {{field: name, column: text}}, {query}"),
             Self::Zset => format!("type: zset, value: {{column: name, score: version}}, integers: true, {query}"),
+            Self::Page => "format: app, origin: app, query: null, path: '/{id}'".into(),
         }
     }
 }
@@ -56,7 +60,7 @@ pub fn key(id: usize) -> String {
 /// What the key holds. A collection that is all of one version is given as the JSON of an item.
 pub fn cached(client: &mut Client, id: usize) -> redis::RedisResult<Option<String>> {
     let mut elements: Vec<(String, String)> = match Kind::of(id) {
-        Kind::Envelope | Kind::Plain => return client.try_call(&["GET", &key(id)]),
+        Kind::Envelope | Kind::Plain | Kind::Page => return client.try_call(&["GET", &key(id)]),
         Kind::Hash => client.try_call(&["HGETALL", &key(id)])?,
         Kind::Zset => client.try_call(&["ZRANGE", &key(id), "0", "-1", "WITHSCORES"])?,
     };
@@ -114,6 +118,7 @@ pub struct Site {
     pub replicas: Vec<Service>,
     pub project: Project,
     pub redis: Topology,
+    pub extra: Extra,
     pub shop: Shop,
 }
 
@@ -122,13 +127,16 @@ impl Site {
     pub fn start(redis: Topology) -> Self {
         let shop = Shop::with_items(*IDS.end() as u32);
         shop.set_delay(LOAD_TIME);
+        let extra = Extra::start(&shop, TTL, LOAD_TIME);
+        let app = format!("url: '{}', capture: '127.0.0.1:{}', timeout: 3s", extra.instance.url(), extra.capture);
         let fields = format!(
             "ttl: {TTL}ms, refresh_ahead: {}ms, lease: {LEASE}ms, confirm_after: 1s, max_stale: 10m, batch_size: 25",
             TTL / 2
         );
         let config = shop
             .config(&redis.config())
-            .origin("shop", &format!("timeout: 3s, max_requests_per_second: {RATE}, concurrency: {CONCURRENCY}"));
+            .origin("shop", &format!("timeout: 3s, max_requests_per_second: {RATE}, concurrency: {CONCURRENCY}"))
+            .origin("app", &app);
         let add = |config: ShopConfig, kind: Kind| {
             config.group(&kind.name(), IDS.filter(|&id| Kind::of(id) == kind), &format!("{}, {fields}", kind.fields()))
         };
@@ -136,6 +144,6 @@ impl Site {
         let replicas = (0..REPLICAS).map(|_| project.run()).collect();
         let mut client = redis.client();
         wait_until("every key", || IDS.into_iter().all(|id| cached(&mut client, id).is_ok_and(|it| it.is_some())));
-        Self { replicas, project, redis, shop }
+        Self { replicas, project, redis, extra, shop }
     }
 }

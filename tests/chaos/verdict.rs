@@ -30,6 +30,8 @@ const BURST: f64 = RATE + (REPLICAS * CONCURRENCY) as f64;
 pub struct Finding {
     pub check: Check,
     pub at: i64,
+    /// It is about a key that the app builds.
+    pub captured: bool,
     pub what: String,
 }
 
@@ -47,6 +49,8 @@ pub struct Observations {
 pub struct Episode {
     pub name: String,
     pub excused: &'static [Check],
+    /// It excuses nothing about other keys.
+    pub only_captured: bool,
     pub from: i64,
     pub until: i64,
 }
@@ -71,7 +75,9 @@ pub struct Verdict {
 /// keepwarm late, but never wrong.
 fn rule(finding: &Finding, episodes: &[Episode], stalled: i64) -> Ruling {
     // A read that began just before a fault can be answered just after it.
-    let covers = |episode: &Episode| (episode.from - 100..=episode.until).contains(&finding.at);
+    let covers = |episode: &Episode| {
+        (episode.from - 100..=episode.until).contains(&finding.at) && (finding.captured || !episode.only_captured)
+    };
     if episodes.iter().any(|episode| covers(episode) && episode.excused.contains(&finding.check)) {
         Ruling::Excused
     } else if stalled > 1000 && !matches!(finding.check, Check::Newest | Check::Whole | Check::Converged) {
@@ -95,7 +101,7 @@ impl Verdict {
     fn in_force(&self, check: Check) -> usize {
         let moments = (self.seen.from..=self.seen.until).step_by(100);
         let counts = |&at: &i64| {
-            let finding = Finding { check, at, what: String::new() };
+            let finding = Finding { check, at, captured: true, what: String::new() };
             rule(&finding, &self.episodes, stalled_between(at - TTL, at)) == Ruling::Violation
         };
         100 * moments.clone().filter(counts).count() / moments.count()
@@ -135,9 +141,13 @@ impl fmt::Display for Verdict {
 
 #[test]
 fn an_excuse_covers_only_its_own_checks_and_time_and_a_stall_never_excuses_an_overwrite() {
-    let episodes = [Episode { name: "Flush".into(), excused: &[Check::Present], from: 1000, until: 2000 }];
-    let ruled = |check, at, stalled| rule(&Finding { check, at, what: String::new() }, &episodes, stalled);
+    let episodes =
+        [Episode { name: "Flush".into(), excused: &[Check::Present], only_captured: true, from: 1000, until: 2000 }];
+    let ruled =
+        |check, at, stalled| rule(&Finding { check, at, captured: true, what: String::new() }, &episodes, stalled);
     assert_eq!(ruled(Check::Present, 2000, 0), Ruling::Excused);
+    let other_key = Finding { check: Check::Present, at: 1500, captured: false, what: String::new() };
+    assert_eq!(rule(&other_key, &episodes, 0), Ruling::Violation);
     assert_eq!(ruled(Check::Present, 2001, 0), Ruling::Violation);
     assert_eq!(ruled(Check::Fresh, 1500, 0), Ruling::Violation);
     assert_eq!(ruled(Check::Fresh, 1500, 5000), Ruling::Starved);

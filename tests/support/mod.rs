@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod api;
+mod apps;
 mod client;
 mod cluster;
 mod database;
@@ -19,6 +20,7 @@ mod tls;
 mod watch;
 
 pub use api::*;
+pub use apps::*;
 pub use client::*;
 pub use cluster::*;
 pub use database::*;

@@ -2,6 +2,7 @@
 
 mod adopting;
 mod capture;
+mod changes;
 mod chaos;
 mod commands;
 mod deploy;

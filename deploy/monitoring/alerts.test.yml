@@ -80,6 +80,25 @@ tests:
         exp_samples:
           - {labels: '{alertname="KeepwarmBloomFailing", group="g"}', value: 1}
 
+  - name: changes are down when no replica of a shard follows them, and behind when the lag lasts
+    interval: 1m
+    input_series:
+      - {series: 'keepwarm_build_info{job="k", instance="a"}', values: 1x40}
+      - {series: 'keepwarm_shard_info{job="k", instance="a", shard="0/1"}', values: 1x40}
+      - {series: 'keepwarm_shard_info{job="k", instance="b", shard="0/1"}', values: 1x40}
+      - {series: 'keepwarm_changes_up{job="k", instance="a", group="g"}', values: 0x40}
+      - {series: 'keepwarm_changes_up{job="k", instance="b", group="g"}', values: 1x9 0x30}
+      - {series: 'keepwarm_changes_lag_seconds{job="k", instance="b", group="h"}', values: 90x2 0x3 90x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 13m
+        exp_samples:
+          - {labels: '{alertname="KeepwarmChangesDown", group="g"}', value: 1}
+          - {labels: '{alertname="KeepwarmChangesBehind", group="h"}', value: 1}
+
   - name: freshness that runs down warns before it ends
     interval: 1m
     input_series:

@@ -87,6 +87,26 @@ groups:
           summary: "{{ $value }} entries of list {{ $labels.list }} of {{ $labels.group }} are skipped"
           runbook: docs/runbook.md#keepwarmlisthasbadids
 
+      # One replica that follows is enough for its shard.
+      - alert: KeepwarmChangesDown
+        expr: |
+          group by (job, namespace, group) (max by (job, namespace, group, shard) (
+            keepwarm_changes_up * on (job, namespace, instance) group_left (shard) keepwarm_shard_info
+          ) == 0)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The database's changes do not reach {{ $labels.group }}"
+          runbook: docs/runbook.md#keepwarmchangesdown
+
+      - alert: KeepwarmChangesBehind
+        expr: max by (job, namespace, group) (keepwarm_changes_lag_seconds) > 30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Changes take {{ $value | humanizeDuration }} to reach {{ $labels.group }}"
+          runbook: docs/runbook.md#keepwarmchangesbehind
+
       - alert: KeepwarmBloomFailing
         expr: |
           sum by (job, namespace, group) (increase(keepwarm_bloom_rebuilds_total{outcome="failed"}[30m])) > 0

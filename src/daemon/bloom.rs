@@ -3,12 +3,14 @@
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, anyhow, bail, ensure};
+use tokio::sync::watch;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     config::{BloomConfig, GroupConfig},
     metrics::BloomCounters,
     origin::{IdQuery, Limiter, Origin},
+    scheduler::Summary,
 };
 use crate::{
     bloom::{self, Hash, Header, Shape},
@@ -33,6 +35,8 @@ pub struct Builder {
     store: Store,
     limiter: Arc<Limiter>,
     counters: BloomCounters,
+    /// They say when new rows may have gone unnoticed.
+    summaries: watch::Receiver<Arc<Summary>>,
     /// Only a filter from before this is outdated by the settings, so replicas that disagree during
     /// a rollout do not undo each other.
     started_at: Millis,
@@ -47,8 +51,9 @@ impl Builder {
         store: Store,
         limiter: Arc<Limiter>,
         counters: BloomCounters,
+        summaries: watch::Receiver<Arc<Summary>>,
     ) -> Self {
-        Self { group, config, store, limiter, counters, started_at: 0, reconnected_at: 0 }
+        Self { group, config, store, limiter, counters, summaries, started_at: 0, reconnected_at: 0 }
     }
 
     /// Never returns.
@@ -99,6 +104,7 @@ impl Builder {
             return now >= header.marked_at + self.group.spec.timing.confirm_after;
         }
         built_at < self.config.schedule.around(now).last
+            || built_at < self.summaries.borrow().last_gap
             || (built_at <= self.started_at && header.settings != self.fingerprint())
             || (built_at < self.reconnected_at && now >= built_at + DOUBT_SPACING)
     }

@@ -21,6 +21,8 @@ pub struct Metrics {
     durations: HistogramVec,
     budget_waits: prometheus::CounterVec,
     reload_requests: IntCounterVec,
+    changed_ids: IntCounterVec,
+    gaps: IntCounterVec,
     bloom_rebuilds: IntCounterVec,
     bloom_built_at: GaugeVec,
     /// Locked while it catches up with the count.
@@ -63,6 +65,8 @@ impl Metrics {
                 "Keys asked for on the keepwarm:requests stream.",
                 &["outcome"],
             )?,
+            changed_ids: counter("keepwarm_changes_total", "Ids that a database's changes have named.", &["group"])?,
+            gaps: counter("keepwarm_changes_gaps_total", "Times when any row may have changed unnoticed.", &["group"])?,
             bloom_rebuilds: counter(
                 "keepwarm_bloom_rebuilds_total",
                 "Rebuilds of a Bloom filter.",
@@ -110,6 +114,13 @@ impl Metrics {
         let [accepted, unknown, bad, dropped] =
             ["accepted", "unknown", "bad", "dropped"].map(|outcome| self.reload_requests.with_label_values(&[outcome]));
         RequestCounters { accepted, unknown, bad, dropped }
+    }
+
+    pub fn changes(&self, group: &str) -> ChangeCounters {
+        ChangeCounters {
+            ids: self.changed_ids.with_label_values(&[group]),
+            gaps: self.gaps.with_label_values(&[group]),
+        }
     }
 
     pub fn bloom(&self, group: &str) -> BloomCounters {
@@ -179,6 +190,11 @@ pub struct RequestCounters {
     pub unknown: IntCounter,
     pub bad: IntCounter,
     pub dropped: IntCounter,
+}
+
+pub struct ChangeCounters {
+    pub ids: IntCounter,
+    pub gaps: IntCounter,
 }
 
 pub struct BloomCounters {

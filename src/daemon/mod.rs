@@ -2,6 +2,7 @@
 
 mod bloom;
 pub mod capture;
+pub mod changes;
 pub mod cli;
 pub mod config;
 pub mod driver;

@@ -3,16 +3,13 @@
 //! There is no consumer group. Every replica reads every entry, so none is lost with a replica or
 //! taken by another team's service. The key's lock and record decide who loads it.
 
-use std::{
-    borrow::Cow,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
 use super::{
-    config::{Shard, owner_of},
-    driver::{Inbox, Route, Routes},
+    config::Shard,
+    driver::{Routes, route_of},
     metrics::{Metrics, RequestCounters},
 };
 use crate::{
@@ -113,10 +110,10 @@ impl Follower {
                 bad = true;
                 continue;
             };
-            let counter = match route(routes, key) {
+            let counter = match route_of(routes, key) {
                 None => &self.counters.unknown,
                 Some((id, _)) if !self.shard.owns(&id) => continue,
-                Some((id, inbox)) if inbox.request(&id, since) => &self.counters.accepted,
+                Some((id, route)) if route.inbox.request(&id, since) => &self.counters.accepted,
                 Some(_) => &self.counters.dropped,
             };
             counter.inc_by(is_new.into());
@@ -133,17 +130,4 @@ impl Follower {
             tracing::warn!("keepwarm:requests {problem}");
         }
     }
-}
-
-/// The group that lists `key`, or else the one whose template fits it best.
-fn route<'a>(routes: &'a Routes, key: &'a str) -> Option<(Cow<'a, str>, &'a Inbox)> {
-    let listing = |route: &'a Route| {
-        Some((route, route.group.spec.key.ids_of(key).into_iter().find(|id| route.refresher.is_listed(id))?))
-    };
-    let fitting = || {
-        owner_of(key, routes.iter(), |route| &route.group.id_pattern)
-            .and_then(|(route, id, checked)| checked.is_ok().then_some((route, id)))
-    };
-    let (route, id) = routes.iter().find_map(listing).or_else(fitting)?;
-    route.group.source.is_some().then_some((id, &*route.inbox))
 }

@@ -70,6 +70,10 @@ impl Refresher {
         *self.listed.lock() = ids;
     }
 
+    pub fn listed(&self) -> Arc<IdSet> {
+        self.listed.lock().clone()
+    }
+
     pub fn is_listed(&self, id: &str) -> bool {
         self.listed.lock().position(id).is_some()
     }

@@ -56,12 +56,12 @@ impl Prometheus {
 #[test]
 fn the_dashboard_counts_each_key_once_and_a_stopped_origin_fires_its_alerts_and_no_others() {
     let (redis, mut database) = (Redis::start(), Database::postgres());
-    database.execute("CREATE TABLE products AS SELECT generate_series(1, 100) AS id");
+    database.execute("CREATE TABLE products AS SELECT generate_series(1, 100) AS id, now() AS at");
     let source = "format: envelope, origin: shop, query: 'SELECT id FROM products WHERE id IN ({ids})', ttl: 6s";
     let project = Project::new(&format!(
         "redis: {{url: '{}'}}\ntimezone: UTC\norigins: {{shop: {{url: '{}'}}}}\ngroups:
   product: {{key: 'product:{{id}}', {source}, lists: [{{file: hot.txt}}]}}
-  price: {{key: 'price:{{id}}', {source}, ids: [1, 2, 3, 4], cutovers: '*/5 * * * * *', bloom: {{query: SELECT id FROM products}}}}",
+  price: {{key: 'price:{{id}}', {source}, ids: [1, 2, 3, 4], changes: [{{query: 'SELECT id FROM products WHERE at >= {{since}}'}}], cutovers: '*/5 * * * * *', bloom: {{query: SELECT id FROM products}}}}",
         redis.url(),
         database.url()
     ));
@@ -99,7 +99,7 @@ fn the_dashboard_counts_each_key_once_and_a_stopped_origin_fires_its_alerts_and_
 
     wait_until("no alerts", || prometheus.firing().is_empty());
     database.stop();
-    let expected = ["KeepwarmKeysCold", "KeepwarmOriginFailing"].map(String::from).into();
+    let expected = ["KeepwarmChangesDown", "KeepwarmKeysCold", "KeepwarmOriginFailing"].map(String::from).into();
     wait_until("the origin's alerts", || prometheus.firing() == expected);
     wait_until("each cold key to count once", || {
         let expression = ALERTS.split("expr: |").nth(1).unwrap().split("for:").next().unwrap();

@@ -38,6 +38,7 @@ pub fn nacos_source(url: String) -> NacosSource {
 pub fn group(lists: Vec<ListConfig>) -> GroupConfig {
     let timing = TimingOptions { ttl: 60_000, ..TimingOptions::default() }.resolve(true).unwrap();
     GroupConfig {
+        changes: Vec::new(),
         cutovers: Arc::default(),
         name: "product".into(),
         spec: Arc::new(GroupSpec::new("p:{id}", Format::Envelope, timing)),

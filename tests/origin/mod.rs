@@ -52,6 +52,7 @@ fn origin(url: &str) -> OriginConfig {
         _ => Backend::Http,
     };
     OriginConfig {
+        publication: String::new(),
         capture: None,
         name: "shop".into(),
         backend,

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     daemon::{
+        changes,
         config::ListSource,
         driver,
         origin::{IdQuery, Origin, OriginError},
@@ -64,6 +65,7 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
         well = false;
     }
     if connect {
+        well &= try_the_changes(&context).await;
         needs.warnings(&context).await.into_iter().for_each(text::warning);
     }
     if well {
@@ -148,6 +150,16 @@ async fn try_the_endpoint(context: &Context, group: &Prepared, ids: &IdSet) -> b
         _ => return true,
     }
     false
+}
+
+async fn try_the_changes(context: &Context) -> bool {
+    let groups = || context.groups.iter().map(|group| &*group.config);
+    let problems = changes::check(groups()).await;
+    if problems.is_empty() && groups().any(|group| !group.changes.is_empty()) {
+        text::ok("changes can be followed");
+    }
+    problems.iter().for_each(text::error);
+    problems.is_empty()
 }
 
 /// Stops at the first row.

@@ -100,6 +100,7 @@ pub(super) fn origin(at: &Field, name: &str, raw: raw::Origin, scope: &Scope<'_>
             "is for HTTP origins",
         )?;
     }
+    at.forbid(&[("publication", raw.publication.is_some() && backend != Backend::Postgres)], "is for PostgreSQL")?;
     let mut headers = Vec::new();
     for (name, Scalar(value)) in raw.headers.unwrap_or_default().0 {
         if reqwest::header::HeaderName::try_from(&name).is_err()
@@ -128,6 +129,7 @@ pub(super) fn origin(at: &Field, name: &str, raw: raw::Origin, scope: &Scope<'_>
         timezone: scope.timezone,
         capture: raw.capture.map(|address| address.0),
         headers,
+        publication: given(raw.publication).unwrap_or_else(|| "keepwarm".into()),
         ca: pem(&at.child("ca"), raw.ca, scope)?.map(String::into_bytes),
         max_body: within(&at.child("max_body"), raw.max_body.map_or(16 << 20, |size| size.0.0), 1..=512 << 20)?,
     })

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Field, GroupConfig, IdPattern, Problem, Schedule, Scope, Shape, app, bloom, fingerprint, key, list, null_value,
-    raw,
+    Field, GroupConfig, IdPattern, Problem, Schedule, Scope, Shape, app, bloom, changes, fingerprint, key, list,
+    null_value, raw,
     scalar::{FormatName, Scalar, TextOr},
     source,
 };
@@ -78,8 +78,10 @@ pub(super) fn resolve(
     };
     let lists = list::resolve_all(&at.child("lists"), raw.lists.unwrap_or_default(), key.parts(), scope)?;
     let bloom = raw.bloom.map(|raw| bloom::resolve(&at.child("bloom"), raw, source.as_ref(), scope)).transpose()?;
+    let changes =
+        changes::resolve_all(&at.child("changes"), raw.changes.unwrap_or_default(), &key, source.as_ref(), scope)?;
     let (spec, ids, cutovers) = (Arc::new(spec), Arc::new(ids), Arc::new(cutovers));
-    Ok(GroupConfig { name: name.to_owned(), spec, source, id_pattern, ids, lists, cutovers, bloom })
+    Ok(GroupConfig { name: name.to_owned(), spec, source, id_pattern, ids, lists, changes, cutovers, bloom })
 }
 
 fn format(at: &Field, raw: &mut raw::Group, kind: RedisType, scope: &Scope<'_>) -> Result<Format, Problem> {

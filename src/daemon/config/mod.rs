@@ -2,6 +2,7 @@
 
 mod app;
 mod bloom;
+mod changes;
 mod connections;
 mod error;
 mod fingerprint;

@@ -86,6 +86,8 @@ pub struct Origin {
     pub ca: Option<Text>,
     /// HTTP: the largest reply. Default: 16MB.
     pub max_body: Option<Scalar<Size>>,
+    /// PostgreSQL: the publication that has the tables under changes. Default: keepwarm.
+    pub publication: Option<Text>,
     /// For format: app. The address, such as 127.0.0.1:6380, that this instance of the app uses as its Redis.
     pub capture: Option<Scalar<SocketAddr>>,
 }
@@ -176,6 +178,8 @@ group! {
     ids: Vec<Text>,
     /// Where more ids come from.
     lists: Vec<List>,
+    /// The tables or queries whose changes reload this group's keys at once.
+    changes: Vec<Change>,
     /// A Bloom filter of all valid ids, for readers to ask on a miss.
     bloom: Bloom,
 }
@@ -233,6 +237,22 @@ pub struct Bloom {
     pub schedule: Option<Text>,
     /// Of the query. Default: 1m, or the origin's timeout if that is longer.
     pub timeout: Option<Scalar<Span>>,
+}
+
+/// One of table and query.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map with table or query, such as {table: products}")]
+pub struct Change {
+    /// A table of PostgreSQL or MySQL, followed through replication.
+    pub table: Option<Text>,
+    /// A query that is polled for the ids of the rows that have changed at {since} or later.
+    pub query: Option<Text>,
+    /// How often the query runs. Default: 1s.
+    pub every: Option<Scalar<Span>>,
+    /// The column that holds the key's id, or one for each part. Default: the group's id_column.
+    pub id_column: Option<Names>,
+    /// A database under origins. Default: the group's.
+    pub origin: Option<Text>,
 }
 
 /// One of file, nacos, http, sql and redis.

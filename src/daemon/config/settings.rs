@@ -26,6 +26,8 @@ pub struct OriginConfig {
     pub ca: Option<Vec<u8>>,
     /// The largest HTTP reply, in bytes.
     pub max_body: usize,
+    /// The PostgreSQL publication whose changes are followed.
+    pub publication: String,
     /// Where this instance of the app finds its Redis.
     pub capture: Option<SocketAddr>,
 }
@@ -49,8 +51,35 @@ pub struct GroupConfig {
     /// The inline ids, as listed. A group that takes no list has the one id `""`.
     pub ids: Arc<IdSet>,
     pub lists: Vec<ListConfig>,
+    pub changes: Vec<ChangesConfig>,
     pub bloom: Option<super::BloomConfig>,
     pub cutovers: Arc<Schedule>,
+}
+
+/// One entry of a group's `changes`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ChangesConfig {
+    pub origin: Arc<OriginConfig>,
+    pub source: ChangeSource,
+    /// The group's.
+    pub key: KeyTemplate,
+    /// For each part, the column that has its value. A part with none may have any value.
+    pub columns: Vec<Option<String>>,
+    /// False if the names are the group's own, of which a table may have only some.
+    pub needs_every_column: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ChangeSource {
+    Table(TableName),
+    Query { text: String, every: Duration },
+}
+
+/// Without quotes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableName {
+    pub schema: Option<String>,
+    pub name: String,
 }
 
 /// How a group's values are loaded.

@@ -1,13 +1,13 @@
 //! Where news for a group waits for its scheduler.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use crate::{
     daemon::{
-        config::GroupConfig,
+        config::{GroupConfig, owner_of},
         scheduler::{Event, Summary},
     },
     model::Millis,
@@ -28,6 +28,19 @@ pub struct Route {
 
 /// One for each group of the config in force.
 pub type Routes = Arc<[Route]>;
+
+/// The group that lists `key`, or else the one whose template fits it best.
+pub fn route_of<'a>(routes: &'a Routes, key: &'a str) -> Option<(Cow<'a, str>, &'a Route)> {
+    let listing = |route: &'a Route| {
+        Some((route, route.group.spec.key.ids_of(key).into_iter().find(|id| route.refresher.is_listed(id))?))
+    };
+    let fitting = || {
+        owner_of(key, routes.iter(), |route| &route.group.id_pattern)
+            .and_then(|(route, id, checked)| checked.is_ok().then_some((route, id)))
+    };
+    let (route, id) = routes.iter().find_map(listing).or_else(fitting)?;
+    route.group.source.is_some().then_some((id, route))
+}
 
 #[derive(Default)]
 pub struct Inbox {

@@ -4,6 +4,6 @@ mod inbox;
 mod run;
 
 pub use self::{
-    inbox::{Inbox, Route, Routes},
+    inbox::{Inbox, Route, Routes, route_of},
     run::{Completion, Driver, Shared, refresher},
 };

@@ -18,13 +18,14 @@ mod sql;
 use std::{ops::ControlFlow, sync::Arc};
 
 pub use self::{
+    cell::{Cell, parse_uuid},
     error::{Fault, OriginError},
     limiter::{Budget, Limiter},
     limiters::Limiters,
     loader::GroupLoader,
     permit::Permit,
     places::Sharing,
-    sql::IdQuery,
+    sql::{IdQuery, Kind, MySqlDialer, Pool, PostgresServer, Server, Stream},
 };
 use super::config::{Backend, LoadConfig, OriginConfig, Request};
 use crate::model::Loaded;

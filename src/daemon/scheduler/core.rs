@@ -6,7 +6,7 @@ use super::{
     batch::{Batch, Member, Task},
     changes::Changes,
     cutover::FlipLag,
-    event::{Action, Event, Listed, Priority},
+    event::{Action, Event, Listed, Priority, RowChanges},
     failures::{Cause, Failure, Failures},
     pace::Pace,
     pressure::{Evictions, Pressure},
@@ -119,6 +119,7 @@ impl Scheduler {
                 // A forced load needs no reading first, unless the commit finds the key changed.
                 self.relist(ids, Reason::Warm, if since > 0 { Mark::Untouched } else { Mark::None });
             }
+            Event::Rows(changes) => self.take_row_changes(changes, now),
             Event::Changed(ids) => ids.iter().for_each(|id| self.changes.report(&mut self.table, id)),
             Event::Permit { keys, bytes } => {
                 self.work.asking = None;
@@ -141,6 +142,7 @@ impl Scheduler {
     /// What to do now, and when to ask again if no event comes first.
     pub fn poll(&mut self, now: Millis) -> (Vec<Action>, Millis) {
         self.table.promote(now - self.settings.stagger);
+        self.reload_after_gap(now);
         self.changes.set_heard_since(&mut self.table, self.settings.pace.heard_since());
         if now >= self.summaries.next_at(&self.table) {
             let summary = self.summarise(now);
@@ -155,6 +157,7 @@ impl Scheduler {
         }
         let wake =
             wake.min(self.table.next_deadline() + self.settings.stagger).min(self.summaries.next_at(&self.table));
+        let wake = wake.min(self.reasons.database.next_reload());
         (std::mem::take(&mut self.actions), wake.max(now + 1))
     }
 
@@ -162,7 +165,11 @@ impl Scheduler {
         let (ttl, cutover) = (self.settings.spec.timing.longest_life(), (self.settings.calendar)(now).last);
         // A cutover from long before the start was not seen.
         let was_seen = cutover > 0 && cutover + ttl > self.summaries.started_at;
+        let oldest_change = self.reasons.database.oldest(&self.table.rows);
         Summary {
+            oldest_change,
+            changes_loaded_through: self.reasons.database.told_at.min(oldest_change.unwrap_or(NEVER) - 1),
+            last_gap: self.reasons.database.gap_since,
             paused: self.work.is_paused,
             memory_pressure: self.pressure.assess(&mut self.table.rows, now),
             flip_lag: was_seen.then(|| self.flip_lag.measure(&self.table.rows, cutover, now)),
@@ -174,6 +181,8 @@ impl Scheduler {
     fn relist(&mut self, ids: Arc<IdSet>, reason: Reason, mark: Mark) {
         let mut new = Row::UNKNOWN;
         new.set(reason, true);
+        // What Redis holds for it may be from before the last gap.
+        new.set(Reason::Gap, self.reasons.database.gap_since > 0);
         new.mark = mark;
         if !Arc::ptr_eq(&ids, &self.table.ids) {
             self.table.relist(ids, self.settings.sort_key.as_ref(), new);
@@ -203,6 +212,37 @@ impl Scheduler {
         let index = self.table.find_or_add(id);
         self.table.rows[index as usize].set(Reason::Requested, true);
         self.wake(index, now);
+    }
+
+    fn take_row_changes(&mut self, RowChanges { ids, all_since, told_at }: RowChanges, now: Millis) {
+        let database = &mut self.reasons.database;
+        database.told_at = database.told_at.max(told_at);
+        all_since.into_iter().for_each(|since| database.add_gap(since));
+        for (id, since) in ids {
+            if self.reasons.database.add(&id, since) {
+                let index = self.table.find_or_add(&id);
+                let row = &mut self.table.rows[index as usize];
+                let is_queued = row.is_awaited() && row.phase == Phase::Ready;
+                row.set(Reason::RowChanged, true);
+                if !is_queued {
+                    self.wake(index, now);
+                }
+            }
+        }
+    }
+
+    fn reload_after_gap(&mut self, now: Millis) {
+        if !self.reasons.database.begin_reload(now) {
+            return;
+        }
+        self.summaries.outdate();
+        for index in 0..self.table.ids.len() {
+            let row = &mut self.table.rows[index];
+            row.set(Reason::Gap, row.has(Reason::Listed));
+            if row.phase == Phase::Waiting && row.is_due_for_gap() {
+                self.table.make_ready(index as u32, now);
+            }
+        }
     }
 
     /// Makes a key due for a new reason. That does not cut a backoff short.
@@ -429,7 +469,7 @@ impl Scheduler {
         }
         match delay {
             Some(delay) => self.table.wait(index, Phase::BackingOff, now + delay),
-            None if row.has(Reason::Requested) => self.table.make_ready(index, now),
+            None if row.is_awaited() || row.is_due_for_gap() => self.table.make_ready(index, now),
             None => self.table.wait(index, Phase::Waiting, due_at),
         }
     }

@@ -16,6 +16,17 @@ pub struct Listed {
     pub leaving: Option<Arc<IdSet>>,
 }
 
+/// What has changed in a database. Each instant is one from which a load will do.
+#[derive(Debug, Default)]
+pub struct RowChanges {
+    /// Ids that are listed, or whose keys are in Redis.
+    pub ids: Vec<(String, Millis)>,
+    /// A gap: any row may have changed.
+    pub all_since: Option<Millis>,
+    /// No change that was told so far has a later instant. 0 if that is not known.
+    pub told_at: Millis,
+}
+
 #[derive(Debug)]
 pub enum Event {
     /// These keys are to be kept warm from now on.
@@ -24,6 +35,7 @@ pub enum Event {
     Requested(Vec<(String, Millis)>),
     /// `warm`: these keys are to be loaded once, if they are due or were not loaded since the instant.
     Warm(Arc<IdSet>, Millis),
+    Rows(RowChanges),
     /// Redis has reported a change to the keys of these ids.
     Changed(Vec<String>),
     /// The origin can take a batch of at most this size.

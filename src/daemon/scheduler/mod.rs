@@ -4,6 +4,7 @@ mod batch;
 mod changes;
 mod core;
 mod cutover;
+mod database;
 mod event;
 mod failures;
 mod pace;
@@ -21,7 +22,7 @@ mod tests;
 pub use self::{
     batch::{Batch, Task},
     core::{Scheduler, Settings},
-    event::{Action, Event, Listed, Priority},
+    event::{Action, Event, Listed, Priority, RowChanges},
     failures::{Cause, Failure},
     pace::Pace,
     pressure::Evictions,

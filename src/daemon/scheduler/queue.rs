@@ -8,6 +8,7 @@ use crate::model::Millis;
 #[derive(Default)]
 pub(super) struct Queue {
     groups: BTreeMap<Millis, Rows>,
+    len: usize,
 }
 
 #[derive(Default)]
@@ -21,6 +22,11 @@ impl Queue {
         let group = self.groups.entry(at).or_default();
         group.rows.push(row);
         group.sorted = false;
+        self.len += 1;
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     pub fn first(&self) -> Option<Millis> {
@@ -36,6 +42,7 @@ impl Queue {
             group.sorted = true;
         }
         let row = group.rows.pop();
+        self.len -= 1;
         if group.rows.is_empty() {
             entry.remove();
         }

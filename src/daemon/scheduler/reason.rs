@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::row::{Confirmation, Mark, Reason, Row};
+use super::{
+    database::DatabaseChanges,
+    row::{Confirmation, Mark, Reason, Row},
+};
 use crate::{
     model::{Millis, NEVER},
     refresh::{Interest, Job, Outcome, Report},
@@ -22,7 +25,7 @@ const MOST_FAILURES: u8 = 3;
 const MOST_TRIES: u8 = 150;
 /// It stops after this many writes of a key that the app keeps invalidating.
 const MOST_WRITES: u8 = 3;
-/// A confirmation of a key that has no other reason is given up after this many failed loads.
+/// A confirmation or a change of a key that has no other reason is given up after this many failed loads.
 const MOST_FAILED_CONFIRMATIONS: u8 = 20;
 
 /// What the reasons need beyond a bit in each row.
@@ -30,7 +33,8 @@ const MOST_FAILED_CONFIRMATIONS: u8 = 20;
 pub(super) struct Reasons {
     /// For each requested id, the instant from which a load will do.
     requests: HashMap<Box<str>, Millis>,
-    /// The same for all keys of `warm`.
+    pub database: DatabaseChanges,
+    /// For all keys of `warm`, the instant from which a load will do.
     pub warm_since: Millis,
     /// Keys that `warm` has not finished with, and those that it gave up.
     pub unfinished: usize,
@@ -61,7 +65,10 @@ impl Reasons {
     /// The key is due unless it was loaded at this instant or later.
     pub fn loaded_since(&self, row: &Row, id: &str) -> Millis {
         let requested = row.has(Reason::Requested).then(|| self.requests.get(id).copied()).flatten();
-        requested.max(row.has(Reason::Warm).then_some(self.warm_since)).unwrap_or(0)
+        requested
+            .max(row.has(Reason::Warm).then_some(self.warm_since))
+            .max(self.database.loaded_since(row, id))
+            .unwrap_or(0)
     }
 
     /// What to ask of the refresh path. The job's id is left empty.
@@ -93,6 +100,9 @@ impl Reasons {
         }
         if succeeded {
             row.set(Reason::Leaving, false);
+            self.database.settle(row, job.id, job.loaded_since);
+        } else if !row.is_kept() && row.failures >= MOST_FAILED_CONFIRMATIONS {
+            self.database.settle(row, job.id, NEVER);
         }
         if row.has(Reason::Warm) {
             let written = matches!(report.outcome, Outcome::Written | Outcome::NotFound | Outcome::Withheld);

@@ -15,6 +15,10 @@ pub(super) enum Reason {
     Leaving,
     /// `keepwarm warm`.
     Warm,
+    /// Its row has changed in the database.
+    RowChanged,
+    /// It is listed, and a change to its row may have been missed.
+    Gap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,6 +133,16 @@ impl Row {
     /// Whether the group answers for the key: it is in the summary, and goes before keys that are not.
     pub fn is_kept(&self) -> bool {
         self.has(Reason::Listed) || self.has(Reason::Warm)
+    }
+
+    /// Whether somebody is waiting for it, so that it goes before keys that have time.
+    pub fn is_awaited(&self) -> bool {
+        self.has(Reason::Requested) || self.has(Reason::RowChanged)
+    }
+
+    /// A gap can wait for a load that is about to happen anyway.
+    pub fn is_due_for_gap(&self) -> bool {
+        self.has(Reason::Gap) && self.confirmation != Confirmation::First
     }
 
     /// Takes in what was seen, and says whether that is news.

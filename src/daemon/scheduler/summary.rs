@@ -104,6 +104,15 @@ pub struct Summary {
     pub memory_pressure: bool,
     /// How long the last cutover took to reach every key, or has taken so far.
     pub flip_lag: Option<Millis>,
+    /// The instant of the oldest change of a database that has not been loaded.
+    #[serde(skip)]
+    pub oldest_change: Option<Millis>,
+    /// Every change that the scheduler was told of by this instant has been loaded.
+    #[serde(skip)]
+    pub changes_loaded_through: Millis,
+    /// The instant of the last gap for which the list was reloaded, or 0.
+    #[serde(skip)]
+    pub last_gap: Millis,
     /// The newest comes last.
     pub failures: Vec<Failure>,
 }

@@ -33,7 +33,7 @@ pub(super) struct Table {
     waiting: Queue,
     /// The due keys that the group keeps, by rank, and after them all keys that fail.
     ranked: Queue,
-    /// The other due keys, and those that apps asked for, in the order of their arrival.
+    /// The other due keys, and those that are awaited, in the order of their arrival.
     arrived: Queue,
     grain: Millis,
 }
@@ -70,6 +70,7 @@ impl Table {
                 Some(place) => row.id = place as u32,
                 None => {
                     row.set(Reason::Listed, false);
+                    row.set(Reason::Gap, false);
                     let stays = row.is_wanted() && row.phase != Phase::Done;
                     others.extend(stays.then(|| (*row, self.ids.get(row.id as usize).into())));
                 }
@@ -160,7 +161,7 @@ impl Table {
                 if row.is_kept() || row.failures > 0 {
                     self.ranked.push(row.at, index);
                 }
-                if row.failures == 0 && (!row.is_kept() || row.has(Reason::Requested)) {
+                if row.failures == 0 && (!row.is_kept() || row.is_awaited()) {
                     self.arrived.push(now / self.grain, index);
                 }
             }
@@ -174,6 +175,16 @@ impl Table {
         if (row.phase, row.at) != (phase, until) {
             (row.phase, row.at) = (phase, until);
             self.enqueue(index, until);
+        }
+        // Each load before its time leaves an entry behind, which a busy row would otherwise pile up for a period.
+        if self.waiting.len() > 4 * self.rows.len() + 1000 {
+            self.waiting = Queue::default();
+            let waits = |row: &Row| matches!(row.phase, Phase::Waiting | Phase::BackingOff) && row.at < NEVER;
+            self.rows
+                .iter()
+                .zip(0..)
+                .filter(|(row, _)| waits(row))
+                .for_each(|(row, index)| self.waiting.push(row.at, index));
         }
     }
 

@@ -353,3 +353,117 @@ fn whatever_happens_listed_keys_end_up_fresh_requests_are_answered_and_the_rest_
         assert_eq!(world.summary.tally.count(State::Fresh), ids(&listed).len(), "seed {seed}");
     }
 }
+
+impl World {
+    fn change(&mut self, changed: impl IntoIterator<Item = impl ToString>) {
+        let ids = changed.into_iter().map(|id| (id.to_string(), self.now)).collect();
+        self.tell(Event::Rows(RowChanges { ids, all_since: None, told_at: self.now }));
+    }
+
+    fn gap(&mut self) {
+        self.tell(Event::Rows(RowChanges { ids: Vec::new(), all_since: Some(self.now), told_at: self.now }));
+    }
+
+    /// With its keys filled and confirmed, and those loads forgotten.
+    fn warm(ttl: Millis, count: usize) -> Self {
+        let mut world = Self::new(ttl, 1);
+        world.list(0..count);
+        world.run(30_000);
+        world.loads.clear();
+        world
+    }
+}
+
+#[test]
+fn changes_are_merged_and_one_that_comes_during_a_load_gets_another() {
+    let mut world = World::warm(1_800_000, 3);
+    world.change([1, 1]);
+    for _ in 0..3 {
+        world.run(5);
+        world.change([1]);
+    }
+    world.run(5000);
+    assert_eq!((world.loads_of("1"), world.loads.len()), (vec![30_000, 30_020], 2));
+    assert_eq!((world.summary.oldest_change, world.summary.changes_loaded_through), (None, START + 30_015));
+}
+
+#[test]
+fn a_change_that_another_replica_has_loaded_costs_no_load() {
+    let mut world = World::warm(1_800_000, 3);
+    let loaded_at = world.seen("1").record.unwrap().loaded_at;
+    let ids = vec![("1".into(), loaded_at), ("2".into(), loaded_at + 1)];
+    world.tell(Event::Rows(RowChanges { ids, ..RowChanges::default() }));
+    world.run(5000);
+    assert_eq!(world.loads, [(START + 30_000, "2".into())]);
+}
+
+#[test]
+fn a_changed_key_that_is_not_listed_is_loaded_and_not_kept() {
+    let mut world = World::warm(60_000, 0);
+    world.change([7]);
+    world.run(600_000);
+    assert_eq!((world.loads_of("7").len(), world.summary.tally.total()), (2, 0));
+}
+
+#[test]
+fn a_change_that_cannot_be_loaded_shows_as_lag_until_it_is() {
+    let mut world = World::warm(1_800_000, 3);
+    world.failing.insert("1".into());
+    world.change([1]);
+    world.run(20_000);
+    assert_eq!(world.summary.oldest_change, Some(START + 30_000));
+    assert!(world.summary.changes_loaded_through < START + 30_000 && world.loads.len() < 12);
+    world.failing.clear();
+    world.run(20_000);
+    assert_eq!(world.summary.oldest_change, None);
+}
+
+#[test]
+fn a_change_goes_before_the_reload_that_follows_a_gap() {
+    let mut world = World::warm(1_800_000, 5000);
+    world.gap();
+    world.run(100);
+    world.change([4999]);
+    world.run(50);
+    assert!(world.loads_of("4999").len() == 1 && world.loads.len() < 100);
+    world.run(30_000);
+    assert_eq!((world.loads.len(), world.summary.oldest_change), (5000, None));
+}
+
+#[test]
+fn gaps_that_keep_coming_are_spaced_out_and_the_last_is_not_lost() {
+    let mut world = World::warm(36_000_000, 1);
+    for _ in 0..100 {
+        world.gap();
+        world.run(1000);
+    }
+    world.run(1_000_000);
+    world.gap();
+    world.run(100);
+    let seconds: Vec<Millis> = world.loads_of("0").iter().map(|at| at / 1000 - 30).collect();
+    assert_eq!(seconds, [0, 2, 6, 14, 30, 62, 126, 1100]);
+}
+
+#[test]
+fn a_gap_reaches_keys_that_are_listed_later_and_adds_no_load_to_a_fill() {
+    let mut world = World::warm(1_800_000, 2);
+    world.list([0, 5]);
+    world.run(100);
+    world.gap();
+    world.run(5000);
+    world.list([0, 1, 5]);
+    world.run(5000);
+    assert_eq!(["0", "1", "5"].map(|id| world.loads_of(id).len()), [1, 1, 2]);
+}
+
+#[test]
+fn a_flood_of_changes_is_bounded_and_lets_no_listed_key_lapse() {
+    let mut world = World::warm(6000, 1000);
+    world.change((0..super::database::MOST_CHANGED + 10).map(|id| id + 5000));
+    for _ in 0..20 {
+        world.change(0..200);
+        world.run(1000);
+        assert_eq!((0..1000).find(|id| world.state(&id.to_string()) != State::Fresh), None);
+    }
+    assert_eq!(world.summary.last_gap, START + 30_000);
+}

@@ -1,27 +1,30 @@
 //! What a group keeps up for its readers: its Bloom filter, and the decay of their read counts.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use crate::{
-    daemon::{
-        bloom,
-        config::{GroupConfig, ListSource},
-        metrics::Metrics,
-        origin::Limiters,
-    },
+    daemon::{bloom, config::ListSource, metrics::Metrics, origin::Limiters, web::GroupView},
     store::Store,
 };
 
 /// Ends at once for a group that has neither, and otherwise never.
 pub(super) fn of(
-    group: &Arc<GroupConfig>,
+    view: &GroupView,
     store: &Store,
     limiters: &Limiters,
     metrics: &Metrics,
 ) -> impl Future<Output = ()> + use<> {
+    let group = &view.config;
     let builder = group.bloom.clone().and_then(|config| {
         let limiter = limiters.get(&config.origin.name)?.clone();
-        Some(bloom::Builder::new(group.clone(), config, store.clone(), limiter, metrics.bloom(&group.name)))
+        Some(bloom::Builder::new(
+            group.clone(),
+            config,
+            store.clone(),
+            limiter,
+            metrics.bloom(&group.name),
+            view.summaries.clone(),
+        ))
     });
     let decaying = group.lists.iter().filter_map(|list| match &list.source {
         ListSource::Redis { key, decay: true, .. } => Some(decay(store.clone(), key.clone())),

@@ -2,6 +2,7 @@
 
 mod alarm;
 mod background;
+mod changes;
 mod feed;
 mod prepare;
 mod redis;

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     alarm::Alarms,
     background,
+    changes::FollowedGroups,
     feed::Feed,
     prepare::{Prepared, prepare},
     redis, replicas,
@@ -59,6 +60,7 @@ pub struct Supervisor {
     alarms: Arc<Alarms>,
     limiters: Limiters,
     tasks: Tasks,
+    followed: FollowedGroups,
     /// One for each capture port.
     ports: Vec<Task>,
     pub(super) groups: HashMap<String, RunningGroup>,
@@ -90,6 +92,7 @@ impl Supervisor {
             alarms: Arc::default(),
             limiters: Limiters::default(),
             tasks: Tasks::default(),
+            followed: FollowedGroups::default(),
             ports: Vec::new(),
             groups: HashMap::new(),
             routes: Sender::default(),
@@ -180,11 +183,13 @@ impl Supervisor {
         (self.text, self.config, self.limiters) = (text, config, limiters);
         let keep_open = |port: Arc<Port>| self.tasks.spawn("a capture port", async move { port.keep_open().await });
         self.ports = self.limiters.ports().cloned().map(keep_open).collect();
-        let groups: Vec<GroupView> = prepared.into_iter().map(|group| self.install(group)).collect();
+        let mut groups: Vec<GroupView> = prepared.into_iter().map(|group| self.install(group)).collect();
         for (view, rivals) in groups.iter().zip(overlap::rivals(&self.config.groups)) {
             self.feed(view, rivals.into_iter().map(|place| groups[place].clone()).collect());
         }
         self.routes.send_replace(self.groups.values().map(|group| group.route.clone()).collect());
+        self.followed.update(self.routes.subscribe(), &self.limiters, &self.shared_state, &self.tasks);
+        groups.iter_mut().for_each(|view| view.following = self.followed.of(&view.config.name));
         self.shared_state.view.send_replace(View {
             groups,
             loaded_at: self.shared_state.store.now(),
@@ -212,6 +217,7 @@ impl Supervisor {
                     lists: lists.clone(),
                     summaries: summaries.clone(),
                     overlap: Arc::default(),
+                    following: None,
                 },
                 route: Route { group: config.clone(), inbox, refresher, summaries },
                 sharing: self.limiters.sharing(&config),
@@ -234,7 +240,7 @@ impl Supervisor {
         let Some(group) = self.groups.get_mut(name).filter(is_outdated) else { return };
         group.feed = None;
         let feed = Feed::new(view.clone(), rivals.clone(), group.route.clone(), *shard, self.alarms.clone());
-        let background = background::of(&view.config, store, &self.limiters, metrics);
+        let background = background::of(view, store, &self.limiters, metrics);
         group.feed =
             Some((self.tasks.spawn(format!("the lists of group {name}"), join(feed.run(), background)), rivals));
     }

@@ -112,6 +112,11 @@ fn group_gauges(gauges: &mut Gauges, view: &GroupView, now: Millis) {
         &[group],
         summary.memory_pressure,
     );
+    if let Some(changes) = view.changes(now) {
+        gauges.set("changes_up", "Whether every entry of the group's changes is followed.", &[group], changes.up);
+        let help = "The age of the oldest change that is not in Redis yet.";
+        gauges.set("changes_lag_seconds", help, &[group], seconds(changes.lag));
+    }
     if let Some(lag) = summary.flip_lag {
         gauges.set(
             "cutover_flip_lag_seconds",

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use crate::{
     daemon::{
+        changes::{Following, FollowingReport},
         config::{GroupConfig, Shard},
         lists::Lists,
         metrics::Metrics,
@@ -39,10 +40,16 @@ pub struct GroupView {
     pub lists: Arc<Lists>,
     pub overlap: Arc<Mutex<Option<Overlap>>>,
     pub summaries: watch::Receiver<Arc<Summary>>,
+    /// `None` unless it has `changes`.
+    pub following: Option<Arc<Following>>,
 }
 
 impl GroupView {
     pub fn summary(&self) -> Arc<Summary> {
         self.summaries.borrow().clone()
+    }
+
+    pub fn changes(&self, now: Millis) -> Option<FollowingReport> {
+        Some(self.following.as_ref()?.report(self.summary().oldest_change, now))
     }
 }

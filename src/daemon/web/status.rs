@@ -7,7 +7,7 @@ use super::{
     verdict::{self, Finding, Verdict},
 };
 use crate::{
-    daemon::{lists::ListReport, overlap::Overlap, scheduler::Summary},
+    daemon::{changes::FollowingReport, lists::ListReport, overlap::Overlap, scheduler::Summary},
     model::{Millis, NEVER},
 };
 
@@ -37,6 +37,8 @@ pub(super) struct Group {
     #[serde(flatten)]
     pub summary: Summary,
     pub lists: Vec<ListReport>,
+    /// `None` unless the group has `changes`.
+    pub changes: Option<FollowingReport>,
     #[serde(skip)]
     pub overlap: Option<Overlap>,
 }
@@ -76,6 +78,7 @@ fn group(shared_state: &SharedState, view: &GroupView, now: Millis) -> Group {
         next_cutover: Some(config.cutovers.around(now).next).filter(|&next| next < NEVER),
         summary: Summary::clone(&view.summary()),
         lists: view.lists.reports(),
+        changes: view.changes(now),
         overlap: view.overlap.lock().clone(),
     }
 }

@@ -22,8 +22,8 @@ const STORY: [(f64, &str, &str); 5] = [
     (0.0, "", "Listed keys are reloaded before they run out. The unlisted key just expires."),
     (
         8.0,
-        "UPDATE products SET price = 14.95 WHERE id = 100001",
-        "The kettle's price drops in the database. The cache follows within one ttl.",
+        "UPDATE products SET price = 14.95, updated_at = datetime('now', 'subsec') WHERE id = 100001",
+        "The kettle's price drops in the database. keepwarm follows its changes, so the cache has it at once.",
     ),
     (
         15.0,

@@ -30,7 +30,7 @@ impl Stage {
             .create_if_missing(true)
             .connect()
             .await?;
-        for migration in MIGRATIONS {
+        for migration in MIGRATIONS.into_iter().chain(["ALTER TABLE products ADD COLUMN updated_at TEXT"]) {
             sqlx::raw_sql(migration).execute(&mut shop).await?;
         }
         let config = format!(
@@ -48,6 +48,9 @@ groups:
     origin: shop
     query: SELECT id, name, price FROM products WHERE id IN ({{ids}})
     ttl: {ttl_seconds}s
+    changes:
+      - query: SELECT id FROM products WHERE updated_at >= {{since}}
+        every: 100ms
     lists:
       - file: hot.txt
       - sql: {{origin: shop, query: SELECT item_id FROM hot_keys}}

@@ -35,13 +35,14 @@ pub fn statement<'q, D: Database>(
 ) -> Option<Statement<'q, D>>
 where
     for<'v> i64: Encode<'v, D> + Type<D>,
-    for<'v> Option<i64>: Encode<'v, D>,
+    for<'v> Option<&'v str>: Encode<'v, D>,
     for<'v> &'v str: Encode<'v, D> + Type<D>,
     for<'v> &'v [u8]: Encode<'v, D> + Type<D>,
     for<'v> Uuid: Encode<'v, D> + Type<D>,
 {
     let bind = |statement: Statement<'q, D>, value: &Bound<'_>| match value {
-        Bound::Null => statement.bind(None::<i64>),
+        // MariaDB will not compare its UUID type with a number, even one that is NULL.
+        Bound::Null => statement.bind(None::<&str>),
         Bound::Int(number) => statement.bind(*number),
         Bound::UInt(number) => bind_large(statement, *number),
         Bound::Text(text) => statement.bind(&**text),

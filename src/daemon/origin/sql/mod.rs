@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod bind;
+mod cells;
 mod decoder;
 mod failure;
 mod holes;
@@ -18,7 +19,14 @@ mod values;
 
 use std::{ops::ControlFlow, sync::Arc};
 
-pub use self::{ids::IdQuery, pool::Pool};
+pub use self::{
+    ids::IdQuery,
+    mysql::Dialer as MySqlDialer,
+    pool::{Pool, Server},
+    postgres::Server as PostgresServer,
+    sink::Kind,
+    tunnel::Stream,
+};
 use self::{ids::Ids, query::Query, values::Values};
 use super::{OriginError, cell::Clock};
 use crate::{

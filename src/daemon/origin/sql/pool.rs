@@ -23,13 +23,13 @@ const LIFETIME: Duration = Duration::from_secs(300);
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
 
 pub struct Pool {
-    config: Arc<OriginConfig>,
+    pub config: Arc<OriginConfig>,
     server: Server,
     permits: Semaphore,
     idle: Mutex<Vec<Pooled>>,
 }
 
-enum Server {
+pub enum Server {
     Postgres(Box<postgres::Server>),
     MySql(Box<mysql::Dialer>),
     Sqlite(PathBuf),
@@ -71,6 +71,11 @@ impl Pool {
             permits: Semaphore::new(config.concurrency.saturating_add(1).min(Semaphore::MAX_PERMITS)),
             idle: Mutex::default(),
         })
+    }
+
+    /// For connections that are not the pool's.
+    pub fn server(&self) -> &Server {
+        &self.server
     }
 
     pub(super) async fn run(&self, query: &Query, ids: &[&str], sink: &mut impl Sink) -> Result<(), OriginError> {

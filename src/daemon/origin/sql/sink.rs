@@ -7,6 +7,7 @@ use crate::daemon::origin::{
     cell::{Cell, Flaw, parse_uuid},
 };
 
+#[derive(Clone)]
 pub struct Column {
     pub name: String,
     pub kind: Kind,

@@ -8,6 +8,7 @@ use std::{io, path::PathBuf};
 use tokio::{
     io::{AsyncRead, AsyncWrite, BufReader, copy_buf, split},
     net::{TcpStream, UnixListener, UnixStream},
+    task::JoinHandle,
 };
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -54,14 +55,25 @@ impl Tunnel {
 }
 
 /// Passes bytes both ways until either side closes. The driver reports that, as it would any lost connection.
-pub fn relay(driver: UnixStream, server: Stream) {
-    tokio::spawn(async move {
-        let ((from_driver, mut to_driver), (from_server, mut to_server)) = (driver.into_split(), split(server));
+pub fn relay(driver: UnixStream, mut server: Stream) -> Relay {
+    Relay(tokio::spawn(async move {
+        let ((from_driver, mut to_driver), (from_server, mut to_server)) = (driver.into_split(), split(&mut server));
         let (mut from_driver, mut from_server) =
             (BufReader::new(from_driver), BufReader::with_capacity(64 << 10, from_server));
         tokio::select! {
             _ = copy_buf(&mut from_driver, &mut to_server) => {}
             _ = copy_buf(&mut from_server, &mut to_driver) => {}
         }
-    });
+        server
+    }))
+}
+
+pub struct Relay(JoinHandle<Stream>);
+
+impl Relay {
+    /// The connection to the server, once `driver` has logged in on it. A driver that is dropped says no goodbye.
+    pub async fn take_over(self, driver: impl sqlx::Connection) -> io::Result<Stream> {
+        drop(driver);
+        Ok(self.0.await?)
+    }
 }

@@ -49,6 +49,14 @@ export interface Group {
   flip_lag: number | null;
   failures: Failure[];
   lists: List[];
+  /** Null unless the group has `changes`. */
+  changes: Changes | null;
+}
+
+export interface Changes {
+  up: boolean;
+  problems: string[];
+  lag: number;
 }
 
 export interface Failure {

@@ -93,9 +93,16 @@ function facts(group, now, rate) {
     soonest !== null && soonest > now && fact("least time left", span(soonest - now)),
     fact("refreshed here", rate === null ? "…" : `${number(rate)}/s`),
     group.flip_lag !== null && fact("last cutover took", span(group.flip_lag)),
+    group.changes !== null && fact("database changes", following(group.changes)),
     fact("origin", group.origin ?? "none: only extends"),
   ];
   return element("dl", "", ...rows.flat());
+}
+
+/** @param {NonNullable<Group["changes"]>} changes */
+function following({ up, lag }) {
+  if (!up) return "not followed";
+  return lag < 1000 ? "followed" : `${span(lag)} behind`;
 }
 
 /**

@@ -16,6 +16,8 @@ use crate::{
 const NAMED: usize = 5;
 /// A command that Redis refused counts as a problem for this long.
 const REFUSAL_COUNTS: Millis = 5000;
+/// Changes that take longer than this to reach Redis are a problem.
+const LONGEST_LAG: Millis = 30_000;
 /// A small group's summary is no longer believed at this age. A large one takes fewer of them.
 const OLDEST_SUMMARY: Millis = 15_000;
 
@@ -46,12 +48,15 @@ enum Kind {
     OriginFailing,
     ListNeverLoaded,
     Cold,
+    ChangesDown,
+    ChangesBehind,
     ConfigRefused,
     ListFailing,
     BadIds,
     Overlap,
     Foreign,
     Starting,
+    ChangesStarting,
     ListLoading,
     Unknown,
     Reloading,
@@ -63,7 +68,7 @@ impl Kind {
     fn part(self) -> &'static str {
         match self {
             Self::RedisDown | Self::RedisConnecting | Self::RedisRefuses | Self::MemoryPressure => "redis",
-            Self::OriginFailing => "origins",
+            Self::OriginFailing | Self::ChangesDown | Self::ChangesBehind | Self::ChangesStarting => "origins",
             Self::ListNeverLoaded
             | Self::ListFailing
             | Self::BadIds
@@ -93,6 +98,9 @@ impl Kind {
             Self::Starting => ("group is starting", "groups are starting"),
             Self::Paused => ("group is paused", "groups are paused"),
             Self::OriginFailing => return "Loads from an origin are failing".into(),
+            Self::ChangesDown => return "The database's changes are not followed".into(),
+            Self::ChangesBehind => return "The database's changes arrive late".into(),
+            Self::ChangesStarting => return "Starting to follow the database's changes".into(),
             Self::ListNeverLoaded => ("list has never loaded", "lists have never loaded"),
             Self::Cold => ("key is stale or missing", "keys are stale or missing"),
             Self::ListFailing => {
@@ -190,6 +198,13 @@ pub(super) fn of_group(group: &Group, now: Millis) -> Vec<Finding> {
     });
     if let Some(overlap) = &group.overlap {
         add(Kind::Overlap, Level::Attention, overlap.count, &|| overlap.to_string());
+    }
+    if let Some(changes) = &group.changes {
+        add(Kind::ChangesDown, Level::Attention, changes.problems.len(), &|| changes.problems[0].clone());
+        add(Kind::ChangesStarting, Level::Warming, (!changes.up && changes.problems.is_empty()).into(), &String::new);
+        add(Kind::ChangesBehind, Level::Attention, (changes.lag > LONGEST_LAG).into(), &|| {
+            format!("A change from {} s ago is not in Redis yet.", changes.lag / 1000)
+        });
     }
 
     for list in &group.lists {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::daemon::lists::ListReport;
+use crate::daemon::{changes::FollowingReport, lists::ListReport};
 
 const NOW: Millis = 1_000_000;
 
@@ -35,8 +35,15 @@ fn each_fault_ends_the_green_and_is_named_before_its_effects() {
         let list = &mut group.lists[0];
         (list.error, list.loaded, list.from) = (Some("HTTP 500".into()), loaded, from);
     }
+    fn follow(group: &mut Group, up: bool, problems: &[&str], lag: Millis) {
+        group.changes = Some(FollowingReport { up, problems: problems.iter().map(|&it| it.into()).collect(), lag });
+    }
     type Case = (State, fn(&mut Group), Level, &'static str);
-    let cases: [Case; 17] = [
+    let cases: [Case; 21] = [
+        (Fresh, |group| follow(group, true, &[], 900), Warm, "All warm"),
+        (Fresh, |group| follow(group, false, &[], 0), Warming, "Starting to follow the database's changes"),
+        (Fresh, |group| follow(group, false, &["refused"], 0), Attention, "The database's changes are not followed"),
+        (Fresh, |group| follow(group, true, &[], 31_000), Attention, "The database's changes arrive late"),
         (NotFound, |_| {}, Warm, "All warm"),
         (Stale, |_| {}, Warming, "1 key is being loaded"),
         (Missing, |group| group.summary.unknown = 1, Warming, "1 key has not been inspected yet"),

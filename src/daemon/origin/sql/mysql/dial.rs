@@ -15,7 +15,7 @@ use crate::{
         config::OriginConfig,
         origin::sql::{
             tls::{Mode, Tls, failed_handshake},
-            tunnel::{self, Duplex, Tunnel},
+            tunnel::{self, Duplex, Relay, Stream, Tunnel},
         },
     },
     model::Secret,
@@ -62,8 +62,21 @@ impl Dialer {
     }
 
     pub async fn connect(&self) -> sqlx::Result<MySqlConnection> {
-        let ended = if self.tls.suits_driver() { self.options.connect().await } else { self.through_tunnel().await };
-        ended.map_err(|error| match error {
+        let ended = match self.tls.suits_driver() {
+            true => self.options.connect().await,
+            false => self.through_tunnel().await.map(|(_, driver)| driver),
+        };
+        ended.map_err(Self::explained)
+    }
+
+    /// A connection that has logged in, and is no longer the driver's.
+    pub async fn connect_for_replication(&self) -> sqlx::Result<Stream> {
+        let (relay, driver) = self.through_tunnel().await.map_err(Self::explained)?;
+        Ok(relay.take_over(driver).await?)
+    }
+
+    fn explained(error: sqlx::Error) -> sqlx::Error {
+        match error {
             sqlx::Error::Io(ref cause) if failed_handshake(&error) => sqlx::Error::Tls(
                 format!(
                     "the handshake failed ({cause}). keepwarm needs TLS 1.2 with ECDHE, or 1.3, which stock MySQL 5.7 \
@@ -72,12 +85,12 @@ impl Dialer {
                 .into(),
             ),
             other => other,
-        })
+        }
     }
 
     /// The driver logs in as if there were no TLS. It takes each packet's number from the server's last, so only its
     /// first packet needs another.
-    async fn through_tunnel(&self) -> sqlx::Result<MySqlConnection> {
+    async fn through_tunnel(&self) -> sqlx::Result<(Relay, MySqlConnection)> {
         let host = self.options.get_host();
         let mut server = tunnel::dial(self.options.get_socket().cloned(), host, self.options.get_port()).await?;
         let tunnel = Tunnel::listen("mysql")?;
@@ -87,17 +100,18 @@ impl Dialer {
             let refused = greeting.first() == Some(&0xff);
             // The flags follow the version, the connection's id, and nine bytes of the challenge.
             let flags = greeting.iter().position(|&byte| byte == 0).and_then(|end| greeting.get(end + 15));
-            if !refused && flags.is_none_or(|flags| flags & CLIENT_SSL == 0) {
+            let has_tls = flags.is_some_and(|flags| flags & CLIENT_SSL != 0);
+            if !refused && !has_tls && (self.tls.mode >= Mode::Require || !self.tls.suits_driver()) {
                 return Err(sqlx::Error::Tls("server does not support TLS".into()));
             }
             send(&mut driver, 0, &greeting).await?;
-            if refused {
-                return Ok(());
+            if refused || !has_tls || self.tls.mode == Mode::Disable {
+                return Ok(tunnel::relay(driver, server));
             }
             let (_, mut login) = receive(&mut driver).await?;
             if login.len() < SSL_REQUEST {
                 return Err(sqlx::Error::Tls(
-                    "sha256_password does not work with ca; use caching_sha2_password".into(),
+                    "sha256_password does not work with ca or changes; use caching_sha2_password".into(),
                 ));
             }
             login[1] |= CLIENT_SSL;
@@ -120,11 +134,10 @@ impl Dialer {
                     _ => break,
                 }
             }
-            tunnel::relay(driver, server);
-            Ok(())
+            Ok(tunnel::relay(driver, server))
         };
-        let options = self.options.clone().socket(tunnel.folder.join("mysql"));
-        Ok(tokio::try_join!(log_in, options.connect())?.1)
+        let options = self.options.clone().socket(tunnel.folder.join("mysql")).ssl_mode(MySqlSslMode::Disabled);
+        tokio::try_join!(log_in, options.connect())
     }
 }
 

@@ -177,7 +177,7 @@ impl MySqlSession {
             nestable(query)
         );
         let statement = sqlx::query(AssertSqlSafe(text)).persistent(false);
-        let statement = (0..query.parameters()).fold(statement, |statement, _| statement.bind(None::<i64>));
+        let statement = (0..query.parameters()).fold(statement, |statement, _| statement.bind(None::<&str>));
         // A CALL cannot be nested.
         let Some(row) = unless_refused(statement.fetch_one(&mut self.connection).await)? else { return Ok(Vec::new()) };
         let marked =

@@ -18,9 +18,12 @@ use sqlx::{
 use tokio::{sync::Mutex, time::Instant};
 use url::Url;
 
-use self::dial::{Dialer, Zone};
+use self::dial::{Dialer, Startup};
 use super::PostgresSession;
-use crate::daemon::{config::OriginConfig, origin::sql::tls::Tls};
+use crate::daemon::{
+    config::OriginConfig,
+    origin::sql::{tls::Tls, tunnel::Stream},
+};
 
 /// Sessions that open within this time of each other ask for the server's zone once.
 const ZONE_KEPT: Duration = Duration::from_secs(60);
@@ -54,7 +57,7 @@ impl Server {
             None => self.zone().await?,
         };
         if !self.pooled.load(Ordering::Relaxed) {
-            let mut connection = self.dialer.connect(&self.options, Zone::Utc).await?;
+            let mut connection = self.connect_plainly().await?;
             if self.is_direct(&mut connection).await? {
                 let settings = settings(config, &zone, "SESSION");
                 connection
@@ -65,13 +68,23 @@ impl Server {
             self.pooled.store(true, Ordering::Relaxed);
             connection.close().await?;
         }
-        let connection = self.dialer.connect(&self.options.clone().statement_cache_capacity(0), Zone::Utc).await?;
+        let connection = self.dialer.connect(&self.options.clone().statement_cache_capacity(0), Startup::Utc).await?;
         let settings = settings(config, &zone, "LOCAL");
         Ok(PostgresSession {
             connection,
             begin: Some(format!("BEGIN READ ONLY; {settings}").into()),
             plans: Default::default(),
         })
+    }
+
+    /// A connection with none of a session's settings.
+    pub async fn connect_plainly(&self) -> sqlx::Result<PgConnection> {
+        self.dialer.connect(&self.options, Startup::Utc).await
+    }
+
+    /// A connection that has logged in, and takes replication commands.
+    pub async fn connect_for_replication(&self) -> sqlx::Result<Stream> {
+        self.dialer.connect_for_replication(&self.options).await
     }
 
     /// The zone that the application's sessions have, as a quoted literal. sqlx asks for UTC, which hides it, so this
@@ -81,7 +94,7 @@ impl Server {
         if let Some((zone, _)) = known.as_ref().filter(|(_, asked)| asked.elapsed() < ZONE_KEPT) {
             return Ok(zone.clone());
         }
-        let mut connection = self.dialer.connect(&self.options, Zone::Default).await?;
+        let mut connection = self.dialer.connect(&self.options, Startup::DefaultZone).await?;
         let zone = connection.fetch_one("SELECT quote_literal(current_setting('TimeZone'))").await?.try_get(0)?;
         connection.close().await?;
         Ok(known.insert((zone, Instant::now())).0.clone())

@@ -1,0 +1,100 @@
+//! The changes of a database that are still to be loaded.
+
+use std::collections::HashMap;
+
+use super::row::{Reason, Row};
+use crate::model::{Millis, NEVER};
+
+/// With more ids than this waiting, every listed key is reloaded in their place.
+pub(super) const MOST_CHANGED: usize = 200_000;
+/// The time between two reloads of the whole list doubles from the first of these to the second.
+const SPACINGS: (Millis, Millis) = (2000, 300_000);
+/// It starts again after a time with no gap: this long, or twice the spacing.
+const CALM: Millis = 60_000;
+
+/// The instants of the oldest and the newest of some changes. A load that began at `newest` has them all.
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    oldest: Millis,
+    newest: Millis,
+}
+
+impl Span {
+    fn with(known: Option<Self>, since: Millis) -> Self {
+        let Self { oldest, newest } = known.unwrap_or(Self { oldest: since, newest: since });
+        Self { oldest: oldest.min(since), newest: newest.max(since) }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct DatabaseChanges {
+    /// For each row that has [`Reason::RowChanged`].
+    rows: HashMap<Box<str>, Span>,
+    /// A row that has [`Reason::Gap`] is due unless it was loaded since. 0 before the first gap.
+    pub gap_since: Millis,
+    /// The oldest gap that such rows may still be waiting for.
+    oldest_gap: Option<Millis>,
+    /// Gaps that came too soon after the last.
+    held: Option<Span>,
+    reloaded_at: Millis,
+    spacing: Millis,
+    /// Everything that was told by this instant has arrived.
+    pub told_at: Millis,
+}
+
+impl DatabaseChanges {
+    /// `false` if there is no room, and the change has become a gap.
+    pub fn add(&mut self, id: &str, since: Millis) -> bool {
+        let known = self.rows.get(id).copied();
+        if known.is_none() && self.rows.len() >= MOST_CHANGED {
+            self.add_gap(since);
+            return false;
+        }
+        self.rows.insert(id.into(), Span::with(known, since));
+        true
+    }
+
+    pub fn add_gap(&mut self, since: Millis) {
+        self.held = Some(Span::with(self.held, since));
+    }
+
+    pub fn next_reload(&self) -> Millis {
+        self.held.map_or(NEVER, |_| self.reloaded_at + self.spacing)
+    }
+
+    /// Whether every listed key is to be reloaded now.
+    pub fn begin_reload(&mut self, now: Millis) -> bool {
+        let is_time = self.next_reload() <= now;
+        let Some(gaps) = self.held.take_if(|_| is_time) else { return false };
+        let was_calm = now - self.reloaded_at > CALM.max(2 * self.spacing);
+        self.spacing = if was_calm { SPACINGS.0 } else { (2 * self.spacing).clamp(SPACINGS.0, SPACINGS.1) };
+        (self.reloaded_at, self.gap_since) = (now, self.gap_since.max(gaps.newest));
+        self.oldest_gap = self.oldest_gap.or(Some(gaps.oldest));
+        true
+    }
+
+    pub fn loaded_since(&self, row: &Row, id: &str) -> Option<Millis> {
+        let changed = row.has(Reason::RowChanged).then(|| self.rows.get(id)).flatten().map(|span| span.newest);
+        changed.max(row.has(Reason::Gap).then_some(self.gap_since))
+    }
+
+    /// The key needs no load for the changes up to `instant`. One that came during its load is not among them.
+    pub fn settle(&mut self, row: &mut Row, id: &str, instant: Millis) {
+        row.set(Reason::Gap, row.has(Reason::Gap) && self.gap_since > instant);
+        match row.has(Reason::RowChanged).then(|| self.rows.get_mut(id)) {
+            None => {}
+            Some(Some(span)) if span.newest > instant => span.oldest = span.oldest.max(instant + 1),
+            Some(_) => {
+                row.set(Reason::RowChanged, false);
+                self.rows.remove(id);
+            }
+        }
+    }
+
+    /// The instant of the oldest change that has not been loaded.
+    pub fn oldest(&mut self, rows: &[Row]) -> Option<Millis> {
+        self.rows.shrink_to(2 * self.rows.len() + 1000);
+        self.oldest_gap = self.oldest_gap.filter(|_| rows.iter().any(|row| row.has(Reason::Gap)));
+        self.rows.values().chain(&self.held).map(|span| span.oldest).chain(self.oldest_gap).min()
+    }
+}

@@ -6,7 +6,7 @@ case "${1:-}" in
 demo | test-nacos) needs="cc redis" ;;
 bench) needs="cc redis postgres npm venv" ;;
 chaos) needs="cc redis postgres redis-py" ;;
-test | test-servers) needs="cc redis postgres mariadb pgbouncer openssl npm venv redis-py jdk jackson php php-redis laravel laravel-redis chromium prometheus" ;;
+test | test-servers) needs="cc redis postgres mariadb pgbouncer nutcracker openssl npm venv redis-py jdk jackson php php-redis laravel laravel-redis chromium prometheus" ;;
 lint) needs="cc shellcheck npm venv flake8 phpcs jdk jackson" ;;
 screenshot) needs="cc redis chromium" ;;
 test-deploy) needs="openssl systemd" ;;

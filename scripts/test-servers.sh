@@ -1,9 +1,10 @@
 #!/bin/sh
 # Runs the tests against other builds of Redis, Valkey and MySQL, from conda-forge. They are kept in target/servers.
+# It also runs the promise tests through a stand-in for each sharded service.
 set -eu
 cd "$(dirname "$0")/.."
 
-servers=${*:-redis-6.2 redis-7.0 redis-8 valkey mysql-8}
+servers=${*:-redis-6.2 redis-7.0 redis-8 valkey mysql-8 enterprise tair tencent serverless}
 home=$PWD/target/servers
 
 install() {
@@ -20,11 +21,15 @@ install() {
 failed=
 for server in $servers; do
     case $server in
+    enterprise | tair | tencent | serverless)
+        KEEPWARM_TEST_SERVICE=$server cargo test --test suite -- promises:: || failed="$failed $server"
+        continue
+        ;;
     redis-*) package=redis-server=${server#redis-} program=redis-server ;;
     valkey) package=valkey-server program=valkey-server ;;
     mysql-*) package=mysql-server=${server#mysql-} program=mysqld ;;
     *)
-        echo "unknown server $server: use redis-VERSION, valkey or mysql-VERSION" >&2
+        echo "unknown server $server: use redis-VERSION, valkey, mysql-VERSION, enterprise, tair, tencent or serverless" >&2
         exit 2
         ;;
     esac

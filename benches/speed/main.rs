@@ -18,7 +18,7 @@ mod throughput;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PARTS: [(&str, fn()); 13] = [
+const PARTS: [(&str, fn()); 14] = [
     ("refresh", throughput::refresh),
     ("layouts", layouts::compare),
     ("shapes", shapes::compare),

@@ -5,8 +5,9 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
 
 use super::{
-    BATCH, Cacheable, Core,
+    core::{BATCH, Core},
     loader::{Attempt, Load},
+    served::Cacheable,
 };
 use crate::{
     model::{Millis, duration},

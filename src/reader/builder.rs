@@ -2,9 +2,17 @@
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::Semaphore;
 
-use super::{Core, Error, Reader, Redis, Value, hot::HotKeys, local::Local};
+use super::{
+    address::Redis,
+    core::{Core, Limits},
+    handle::Reader,
+    hot::HotKeys,
+    local::Local,
+    served::{Error, Value},
+};
 use crate::{
     model::{Format, GroupSpec, Millis, TimingOptions, millis},
     refresh::Refresher,
@@ -29,14 +37,6 @@ pub struct ReaderBuilder<T> {
     bloom_filter: bool,
     hot_keys: Option<String>,
     value: PhantomData<fn() -> T>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Limits {
-    pub max_wait: Duration,
-    pub load_timeout: Duration,
-    pub max_loads: usize,
-    pub allow_separators: bool,
 }
 
 impl<T: serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static> ReaderBuilder<T> {
@@ -177,5 +177,13 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static> 
             is_built_by_app: true,
             ..GroupSpec::new(&self.key, Format::Envelope, timing)
         })
+    }
+}
+
+impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Reader<T> {
+    /// Starts a reader of the keys that `key` gives, such as `product:detail:{id}`, whose values
+    /// count as fresh for `ttl`. `redis` is a URL or a [`Redis`].
+    pub fn builder(redis: impl Into<Redis>, key: &str, ttl: Duration) -> ReaderBuilder<T> {
+        ReaderBuilder::new(redis.into(), key, ttl)
     }
 }

@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 /// Where the result of a flight will appear. It closes if the flight is dropped without one.
-pub(super) type Seat<R> = watch::Receiver<Option<R>>;
+pub(super) type Waiter<R> = watch::Receiver<Option<R>>;
 
-pub(super) struct Flights<R>(Mutex<HashMap<String, Seat<R>>>);
+pub(super) struct Flights<R>(Mutex<HashMap<String, Waiter<R>>>);
 
 /// The duty to do the work for one id. Dropping it lets the next caller start afresh.
 pub(super) struct Flight<R> {
@@ -24,15 +24,15 @@ impl<R> Default for Flights<R> {
 }
 
 impl<R> Flights<R> {
-    /// A seat on the flight of `id`, and the flight itself if there was none.
-    pub fn join(self: &Arc<Self>, id: &str) -> (Seat<R>, Option<Flight<R>>) {
-        let mut seats = self.0.lock();
-        if let Some(seat) = seats.get(id) {
-            return (seat.clone(), None);
+    /// A waiter for the flight of `id`, and the flight itself if there was none.
+    pub fn join(self: &Arc<Self>, id: &str) -> (Waiter<R>, Option<Flight<R>>) {
+        let mut waiters = self.0.lock();
+        if let Some(waiter) = waiters.get(id) {
+            return (waiter.clone(), None);
         }
-        let (result, seat) = watch::channel(None);
-        seats.insert(id.to_owned(), seat.clone());
-        (seat, Some(Flight { id: id.to_owned(), result, flights: self.clone() }))
+        let (result, waiter) = watch::channel(None);
+        waiters.insert(id.to_owned(), waiter.clone());
+        (waiter, Some(Flight { id: id.to_owned(), result, flights: self.clone() }))
     }
 
     /// Keeps later callers off the flight under way, whose result would be too old for them.
@@ -42,8 +42,8 @@ impl<R> Flights<R> {
 }
 
 impl<R> Flight<R> {
-    pub fn land(self, result: R) {
-        // The flight leaves the table first, so that a caller who has the result cannot board it again.
+    pub fn finish(self, result: R) {
+        // The flight leaves the table first, so that a caller who has the result cannot join it again.
         let sender = self.result.clone();
         drop(self);
         sender.send_replace(Some(result));
@@ -52,9 +52,9 @@ impl<R> Flight<R> {
 
 impl<R> Drop for Flight<R> {
     fn drop(&mut self) {
-        let mut seats = self.flights.0.lock();
-        if seats.get(&self.id).is_some_and(|seat| seat.same_channel(&self.result.subscribe())) {
-            seats.remove(&self.id);
+        let mut waiters = self.flights.0.lock();
+        if waiters.get(&self.id).is_some_and(|waiter| waiter.same_channel(&self.result.subscribe())) {
+            waiters.remove(&self.id);
         }
     }
 }

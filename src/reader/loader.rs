@@ -5,10 +5,8 @@ use std::{collections::HashMap, fmt::Display, panic::AssertUnwindSafe, sync::Arc
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 
-use super::{Cacheable, Error, Value};
+use super::served::{Cacheable, Cause, Error, Value};
 use crate::{model::Loaded, refresh::Loader};
-
-pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// Gives the values of those of some ids that exist.
 pub(super) type Load<T> = Arc<dyn Fn(&[&str]) -> BoxFuture<'static, Result<HashMap<String, T>, Cause>> + Send + Sync>;

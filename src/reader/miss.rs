@@ -5,38 +5,22 @@ use std::sync::Arc;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
-    BATCH, Cacheable, Core, Error, Served, Source,
-    flights::{Flight, Seat},
+    core::{BATCH, Core, next_retry},
+    flights::{Flight, Waiter},
     loader::{Attempt, Load},
     local::ReadMark,
-    lookup::Found,
-    served::Answer,
+    lookup::{Found, Miss},
+    served::{Answer, Cacheable, Error, Served, Source, Value},
 };
 use crate::{
-    model::{Millis, State, duration},
+    model::{Millis, State},
     policy,
     refresh::{Demand, Interest, Job, Loader, Outcome, Report},
 };
 
-/// Why Redis gave no value.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Miss {
-    Absent,
-    /// It is not an envelope of this type, as after the type gained a field.
-    Unreadable {
-        loaded_at: Millis,
-    },
-    Unreachable,
-}
-
 struct Wanted<T> {
     flight: Flight<Answer<T>>,
     miss: Miss,
-}
-
-/// The wait before a caller that lost the lock looks again.
-pub(super) fn next_look(looks: u32, deadline: Instant) -> Instant {
-    deadline.min(Instant::now() + duration(policy::backoff(looks, 4, 50, fastrand::f64())))
 }
 
 impl<T: Cacheable> Core<T> {
@@ -47,19 +31,19 @@ impl<T: Cacheable> Core<T> {
         let mut answers = vec![Err(Error::Busy); misses.len()];
         let mut open: Vec<usize> = (0..misses.len()).collect();
         while !open.is_empty() {
-            let (mut seats, mut wanted) = (Vec::new(), Vec::new());
+            let (mut waiters, mut wanted) = (Vec::new(), Vec::new());
             for index in open.drain(..) {
                 let (id, miss) = misses[index];
-                let (seat, flight) = self.flights.join(id);
-                seats.push((index, seat, flight.is_none().then_some(deadline)));
+                let (waiter, flight) = self.flights.join(id);
+                waiters.push((index, waiter, flight.is_none().then_some(deadline)));
                 wanted.extend(flight.map(|flight| Wanted { flight, miss }));
             }
             while !wanted.is_empty() {
                 let batch = wanted.split_off((wanted.len() - 1) / BATCH * BATCH);
-                tokio::spawn(self.clone().fly(batch, load.clone(), deadline));
+                tokio::spawn(self.clone().run_flight(batch, load.clone(), deadline));
             }
-            for (index, seat, patience) in seats {
-                answers[index] = arrival(seat, patience).await;
+            for (index, waiter, patience) in waiters {
+                answers[index] = answer_of(waiter, patience).await;
                 // The flight gave up at its first caller's deadline, which was before this one's.
                 if patience.is_some() && matches!(answers[index], Err(Error::Busy)) {
                     open.push(index);
@@ -72,8 +56,8 @@ impl<T: Cacheable> Core<T> {
         answers
     }
 
-    async fn fly(self: Arc<Self>, mut wanted: Vec<Wanted<T>>, load: Load<T>, deadline: Instant) {
-        for looks in 1.. {
+    async fn run_flight(self: Arc<Self>, mut wanted: Vec<Wanted<T>>, load: Load<T>, deadline: Instant) {
+        for tries in 1.. {
             if let Ok(_permit) = timeout_at(deadline, self.permits.acquire()).await {
                 let (cut_off, reachable) = wanted.into_iter().partition(|wanted| wanted.miss == Miss::Unreachable);
                 let (busy, mut uncacheable) = self.fill(reachable, &load).await;
@@ -84,16 +68,16 @@ impl<T: Cacheable> Core<T> {
             if wanted.is_empty() {
                 return;
             }
-            sleep_until(next_look(looks, deadline)).await;
-            wanted = self.look_again(wanted).await;
+            sleep_until(next_retry(tries, deadline)).await;
+            wanted = self.read_again(wanted).await;
             if wanted.is_empty() || Instant::now() >= deadline {
                 break;
             }
         }
-        wanted.into_iter().for_each(|wanted| wanted.flight.land(Err(Error::Busy)));
+        wanted.into_iter().for_each(|wanted| wanted.flight.finish(Err(Error::Busy)));
     }
 
-    /// Locks, checks, loads and writes. Returns the ids to look at again, and those that cannot be written.
+    /// Locks, checks, loads and writes. Returns the ids to read again, and those that cannot be written.
     async fn fill(self: &Arc<Self>, wanted: Vec<Wanted<T>>, load: &Load<T>) -> (Vec<Wanted<T>>, Vec<Wanted<T>>) {
         let (mut again, mut uncacheable, mut unconfirmed) = (Vec::new(), Vec::new(), Vec::new());
         let since =
@@ -108,15 +92,15 @@ impl<T: Cacheable> Core<T> {
                 self.warn("loading without Redis", error);
             }
             match (attempt.take(id), outcome, status) {
-                (Some(Err(error)), ..) => wanted.flight.land(Err(error)),
+                (Some(Err(error)), ..) => wanted.flight.finish(Err(error)),
                 (Some(Ok(value)), Outcome::Written | Outcome::NotFound, Some(status)) => {
                     self.remember(id, mark, &value, status.fresh_until);
                     unconfirmed.extend(status.unconfirmed.then(|| (id.clone(), status.due_at)));
-                    wanted.flight.land(Ok(Served { value, source: Source::Loaded }));
+                    wanted.flight.finish(Ok(Served { value, source: Source::Loaded }));
                 }
                 // The app's write is newer than what was loaded.
                 (Some(Ok(_)), Outcome::Changed, _) => again.push(wanted),
-                (Some(Ok(value)), ..) => self.land_uncached(wanted, mark, Ok(value)),
+                (Some(Ok(value)), ..) => self.finish_uncached(wanted, mark, Ok(value)),
                 (None, Outcome::Paused | Outcome::Unreachable(_), _) => uncacheable.push(wanted),
                 (None, _, Some(status)) if status.state == State::Foreign => {
                     self.warn("a key is left alone, and its id is loaded on each read", "it holds no envelope");
@@ -155,28 +139,28 @@ impl<T: Cacheable> Core<T> {
         attempt.load(&ids).await;
         for (wanted, mark) in wanted.into_iter().zip(marks) {
             let result = attempt.take(&wanted.flight.id).unwrap_or(Err(Error::Busy));
-            self.land_uncached(wanted, mark, result);
+            self.finish_uncached(wanted, mark, result);
         }
     }
 
-    fn land_uncached(&self, wanted: Wanted<T>, mark: ReadMark, result: Result<super::Value<T>, Error>) {
+    fn finish_uncached(&self, wanted: Wanted<T>, mark: ReadMark, result: Result<Value<T>, Error>) {
         if let Ok(value) = &result {
             let timing = &self.spec().timing;
             let life =
                 policy::jittered(timing, if value.is_some() { timing.ttl } else { timing.null_ttl }, fastrand::f64());
             self.remember(&wanted.flight.id, mark.unlinked(), value, self.store().now() + life);
         }
-        wanted.flight.land(result.map(|value| Served { value, source: Source::Uncached }));
+        wanted.flight.finish(result.map(|value| Served { value, source: Source::Uncached }));
     }
 
-    /// Lands the ids that somebody else has written, and returns the rest.
-    async fn look_again(&self, wanted: Vec<Wanted<T>>) -> Vec<Wanted<T>> {
+    /// Answers the ids that somebody else has written, and returns the rest.
+    async fn read_again(&self, wanted: Vec<Wanted<T>>) -> Vec<Wanted<T>> {
         let found = self.read(&wanted.iter().map(|wanted| &*wanted.flight.id).collect::<Vec<_>>()).await;
         let mut rest = Vec::new();
         for (Wanted { flight, .. }, found) in wanted.into_iter().zip(found) {
             match found {
-                Found::Fresh(value) => flight.land(Ok(Served { value, source: Source::Waited })),
-                Found::Stale(value) => flight.land(Ok(Served { value, source: Source::Stale })),
+                Found::Fresh(value) => flight.finish(Ok(Served { value, source: Source::Waited })),
+                Found::Stale(value) => flight.finish(Ok(Served { value, source: Source::Stale })),
                 Found::Not(miss) => rest.push(Wanted { flight, miss }),
             }
         }
@@ -189,13 +173,13 @@ impl<T: Cacheable> Core<T> {
 }
 
 /// The answer of a flight. Only the caller that started it has no `deadline`, and waits out its own loader.
-async fn arrival<T>(mut seat: Seat<Answer<T>>, deadline: Option<Instant>) -> Answer<T> {
-    let landed = async { drop(seat.wait_for(Option::is_some).await) };
+async fn answer_of<T>(mut waiter: Waiter<Answer<T>>, deadline: Option<Instant>) -> Answer<T> {
+    let finished = async { drop(waiter.wait_for(Option::is_some).await) };
     match deadline {
-        Some(deadline) => drop(timeout_at(deadline, landed).await),
-        None => landed.await,
+        Some(deadline) => drop(timeout_at(deadline, finished).await),
+        None => finished.await,
     }
-    let mut served = seat.borrow().clone().unwrap_or(Err(Error::Busy))?;
+    let mut served = waiter.borrow().clone().unwrap_or(Err(Error::Busy))?;
     if deadline.is_some() && matches!(served.source, Source::Loaded | Source::Uncached) {
         served.source = Source::Waited;
     }

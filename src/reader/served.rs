@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use crate::store::StoreError;
 
 /// A value, and how it was served.
@@ -85,7 +87,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn load(cause: impl Into<super::loader::Cause>) -> Self {
+    pub(super) fn load(cause: impl Into<Cause>) -> Self {
         Self::Load(cause.into().into())
     }
 
@@ -95,3 +97,12 @@ impl Error {
 }
 
 pub(super) type Answer<T> = Result<Served<T>, Error>;
+
+/// `None` for an id that does not exist.
+pub(super) type Value<T> = Option<Arc<T>>;
+
+pub(super) trait Cacheable: Serialize + DeserializeOwned + Send + Sync + 'static {}
+
+impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Cacheable for T {}
+
+pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;

@@ -10,6 +10,8 @@ impl Refresher {
     /// Loads and writes those of `jobs` that are due, and reports on each. The ids must be
     /// distinct. Dropping the future releases its locks.
     pub async fn refresh(&self, jobs: &[Job<'_>], loader: &impl Loader, demand: Demand) -> Vec<Report> {
+        // Where a key's record lives depends on the server. If there is none, the claim says so.
+        let _ = self.store.connect().await;
         let keys = self.keys(jobs.iter().map(|job| job.id));
         let mut reports: Vec<Report> = vec![Outcome::NotDue.into(); jobs.len()];
         let lease = self.store.lease(&self.spec);

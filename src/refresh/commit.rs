@@ -87,7 +87,7 @@ impl Refresher {
         for ((claim, data), content) in answers.into_iter().zip(contents) {
             let here = Some((
                 self.store.sort_key(claim.key),
-                claim.index / if self.store.is_cluster() { 64 } else { together },
+                claim.index / if self.store.is_sharded() { 64 } else { together },
             ));
             if here != neighbourhood {
                 (neighbourhood, random) = (here, fastrand::f64());

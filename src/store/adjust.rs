@@ -30,7 +30,7 @@ impl<'a, Old, New> AsRef<Key<'a>> for Swap<'a, Old, New> {
 impl Store {
     /// Moves the expiry of each key that still has the one that was seen, and says whether it did.
     pub async fn extend(&self, moves: &[Swap<'_, Expiry, Millis>]) -> PerKey<bool> {
-        let moved = self.for_each_part(
+        let moved = self.for_each_script(
             moves,
             |_| KEY_WEIGHT,
             |part, _, pipeline| {
@@ -70,6 +70,22 @@ impl Store {
             |part, _| Ok(vec![(); part.items.len()]),
         );
         noted.await
+    }
+
+    /// Deletes scratch keys, with the hashes of their records. What this leaves expires.
+    pub async fn delete_with_records(&self, template: &KeyTemplate, keys: &[Key<'_>]) {
+        let deleted = self.for_each_part(
+            keys,
+            |_| KEY_WEIGHT,
+            |part, _, pipeline| {
+                pipeline
+                    .cmd("DEL")
+                    .arg(part.buckets().map(|(bucket, _)| self.records_key(template, bucket)).collect::<Vec<_>>());
+                part.items.iter().for_each(|key| _ = pipeline.arg(&key.name));
+            },
+            |part, _| Ok(vec![(); part.items.len()]),
+        );
+        deleted.await;
     }
 
     /// Deletes those of the keys' records whose time is over.

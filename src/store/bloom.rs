@@ -77,7 +77,7 @@ impl Store {
     /// lost meanwhile, so that ids may be missing and the build must start again.
     pub async fn bloom_replace(&self, template: &KeyTemplate, draft: &Draft<'_>) -> Result<bool, StoreError> {
         let filter = bloom::key(template);
-        let slot = keys::slot_of(&filter);
+        let slot = self.slot_of(&filter);
         let name = format!("keepwarm:bloom-draft:{{{}}}:{}", keys::tag(slot), uuid::Uuid::new_v4());
         let (session, header) = (self.link.session().await?, draft.header.encode());
         let mut length = 0;

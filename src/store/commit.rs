@@ -196,6 +196,6 @@ impl Lease {
             }
             Ok(committed)
         };
-        store.for_each_part(&steps, Step::weight, ask, read).await
+        store.for_each_script(&steps, Step::weight, ask, read).await
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use redis::{ConnectionAddr, ErrorKind, RedisError, ServerErrorKind};
 
+const TIMED_OUT: &str = "no answer in time";
+
 /// The message holds no secret and no cached value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("Redis: {message}")]
@@ -20,7 +22,7 @@ impl StoreError {
     }
 
     /// keepwarm itself says no, and will again.
-    pub(super) fn refusal(message: impl Into<Arc<str>>) -> Self {
+    pub(crate) fn refusal(message: impl Into<Arc<str>>) -> Self {
         Self { code: Some("ERR".into()), ..Self::new(message) }
     }
 
@@ -37,6 +39,28 @@ impl StoreError {
         matches!(self.code.as_deref(), Some("NOPERM" | "ERR" | "WRONGTYPE")) && !self.redial
     }
 
+    /// An ACL does not allow the command or its key.
+    pub(crate) fn is_denial(&self) -> bool {
+        self.code.as_deref() == Some("NOPERM")
+    }
+
+    pub(crate) fn is_denial_of_key(&self) -> bool {
+        self.is_denial() && self.message.contains("to access")
+    }
+
+    pub(super) fn is_from_server(&self) -> bool {
+        self.code.is_some()
+    }
+
+    /// The other side closed the connection.
+    pub(super) fn is_closed(&self) -> bool {
+        self.redial && self.code.is_none() && &*self.message != TIMED_OUT
+    }
+
+    pub(crate) fn is_moved(&self) -> bool {
+        self.code.as_deref() == Some("MOVED")
+    }
+
     pub fn is_out_of_memory(&self) -> bool {
         self.message.contains("'maxmemory'")
     }
@@ -51,13 +75,15 @@ impl From<RedisError> for StoreError {
         let message = match error.kind() {
             // These would quote the reply, which may be a cached value.
             ErrorKind::Parse | ErrorKind::UnexpectedReturnType => Self::unexpected_reply().message,
-            _ if error.is_timeout() => "no answer in time".into(),
+            _ if error.is_timeout() => TIMED_OUT.into(),
             // An unknown command is quoted with its arguments.
             _ => error.to_string().split(", with args beginning").next().unwrap_or_default().into(),
         };
         // Before Redis 7 a script wraps the error of a command that it ran.
         let demoted = error.kind() == ErrorKind::Server(ServerErrorKind::ReadOnly) || message.contains("READONLY");
-        let redial = demoted || error.is_io_error() || error.is_unrecoverable_error();
+        // A service can be sharded while it runs, and a new connection finds that out.
+        let redial =
+            demoted || error.code() == Some("CROSSSLOT") || error.is_io_error() || error.is_unrecoverable_error();
         Self { message, code: error.code().map(Into::into), redial }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use redis::{Pipeline, cmd};
 
-use super::{Store, StoreError, keys::slot_of};
+use super::{Store, StoreError};
 use crate::model::Millis;
 
 const HALF_LIFE: Millis = 5000;
@@ -52,7 +52,7 @@ impl Store {
             ));
         }
         pipeline.cmd("PEXPIRE").arg(set).arg(LIFE);
-        self.link.session().await?.run(slot_of(set), || pipeline.clone()).await.map(drop)
+        self.link.session().await?.run(self.slot_of(set), || pipeline.clone()).await.map(drop)
     }
 
     /// Whether `set` is ours to change. The answer is remembered, since an app that counts makes the set again with no

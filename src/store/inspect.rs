@@ -1,11 +1,11 @@
 //! Reading keys and their records, with read commands only.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
 
 use redis::{Cmd, FromRedisValue as _, Pipeline, Value};
 
-use super::{Key, PerKey, Store, StoreError, link, parts::Part};
-use crate::model::{Content, Expiry, GroupSpec, KeyTemplate, NEVER, Observed, Record};
+use super::{Key, PerKey, Store, StoreError, dialect::Dialect, link, parts::Part};
+use crate::model::{Content, Expiry, GroupSpec, KeyTemplate, Millis, NEVER, Observed, Record};
 
 /// How large a group's values have lately been, so that no read of them holds Redis for long.
 #[derive(Debug)]
@@ -46,16 +46,21 @@ impl ValueSize {
 /// What any key weighs in a request, beside its value.
 pub(super) const KEY_WEIGHT: usize = 400;
 
+/// How far this machine's clock is taken to be from that of a server that does not tell its time.
+const CLOCK_ERROR: Millis = 100;
+
 type Replies = std::vec::IntoIter<Value>;
 
 impl Store {
     /// Reads each key and its record. The record is read first, so that a commit in between can
     /// only make the key look like somebody else's under a record that no longer stands.
     pub async fn inspect(&self, spec: &GroupSpec, keys: &[&Key<'_>], size: &ValueSize) -> PerKey<Observed> {
+        let asked_at = AtomicI64::new(0);
         let ask = |part: &Part<'_, &Key<'_>>, session: &link::RedisSession, pipeline: &mut Pipeline| {
             self.ask_records(&spec.key, part, pipeline);
             ask_all("MGET", part, pipeline);
             ask_expiries(part.items, session, pipeline);
+            asked_at.store(if session.dialect.exact_expiry { 0 } else { self.now() }, Relaxed);
         };
         let read = |part: &Part<'_, &Key<'_>>, replies: Vec<Value>| {
             let mut replies = replies.into_iter();
@@ -66,7 +71,10 @@ impl Store {
                     .iter()
                     .filter_map(|value| if let Value::BulkString(bytes) = value { Some(bytes.len()) } else { None }),
             );
-            let expiries = read_expiries(part.items.len(), replies)?;
+            let window = Some(asked_at.load(Relaxed))
+                .filter(|&at| at > 0)
+                .map(|at| (at - CLOCK_ERROR, self.now() + CLOCK_ERROR));
+            let expiries = read_expiries(part.items.len(), replies, window)?;
             let seen = records.into_iter().zip(values).zip(expiries).map(|((record, value), expiry)| {
                 let content = match value {
                     _ if expiry.at == 0 => Content::Absent,
@@ -166,23 +174,26 @@ pub(super) fn read_records(
 }
 
 fn ask_expiries(keys: &[&&Key<'_>], session: &link::RedisSession, pipeline: &mut Pipeline) {
-    if session.exact_expiry {
-        keys.iter().for_each(|key| _ = pipeline.cmd("PEXPIRETIME").arg(&key.name));
-    } else {
-        pipeline.cmd("TIME");
-        keys.iter().for_each(|key| _ = pipeline.cmd("PTTL").arg(&key.name));
-        pipeline.cmd("TIME");
-    }
+    let Dialect { exact_expiry, has_time, .. } = session.dialect;
+    let time = |pipeline: &mut Pipeline| _ = (!exact_expiry && has_time).then(|| pipeline.cmd("TIME"));
+    time(pipeline);
+    keys.iter().for_each(|key| _ = pipeline.cmd(if exact_expiry { "PEXPIRETIME" } else { "PTTL" }).arg(&key.name));
+    time(pipeline);
 }
 
-fn read_expiries(count: usize, mut replies: Replies) -> Result<Vec<Expiry>, StoreError> {
-    let (mut base, mut slack) = (0, 0);
+/// `PTTL` counts from a moment between the server's two readings of its clock, or without those in `window`.
+fn read_expiries(
+    count: usize,
+    mut replies: Replies,
+    window: Option<(Millis, Millis)>,
+) -> Result<Vec<Expiry>, StoreError> {
+    let (mut base, mut end) = window.unwrap_or_default();
     if replies.len() > count
         && let (Some(before), Some(after)) = (replies.next(), replies.next_back())
     {
-        base = link::micros(before)? / 1000;
-        slack = (link::micros(after)? / 1000 - base).max(0);
+        (base, end) = (link::micros(before)? / 1000, link::micros(after)? / 1000);
     }
+    let slack = (end - base).max(0);
     let expiry = |reply| match reply {
         Value::Int(-2) => Ok(Expiry::exactly(0)),
         Value::Int(-1) => Ok(Expiry::exactly(NEVER)),

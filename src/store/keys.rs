@@ -4,11 +4,13 @@ use std::sync::LazyLock;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Store;
+use super::{
+    Store,
+    dialect::{HashTag, Layout, SLOTS},
+};
 use crate::model::KeyTemplate;
 
-const SLOTS: usize = 16_384;
-/// Outside a Cluster, a group's records are spread over this many hashes: few enough for one
+/// Where there are no slots, a group's records are spread over this many hashes: few enough for one
 /// command to serve many keys, and enough that none is slow to free.
 const BUCKETS: u64 = 16;
 
@@ -17,7 +19,7 @@ const BUCKETS: u64 = 16;
 pub struct Key<'a> {
     pub id: &'a str,
     pub name: String,
-    /// The key's slot on a Cluster, and otherwise its bucket.
+    /// The key's slot, or where there are none its bucket.
     pub(super) bucket: u16,
 }
 
@@ -33,19 +35,11 @@ pub(super) fn tag(slot: u16) -> u32 {
         let mut tags = vec![0; SLOTS];
         // Every slot has a tag below this bound. Counting down leaves the shortest.
         for tag in (0..110_000_u32).rev() {
-            tags[usize::from(slot_of(itoa::Buffer::new().format(tag)))] = tag;
+            tags[usize::from(HashTag::First.slot_of(itoa::Buffer::new().format(tag).as_bytes()))] = tag;
         }
         tags
     });
     TAGS[usize::from(slot)]
-}
-
-pub(super) fn slot_of(key: &(impl AsRef<[u8]> + ?Sized)) -> u16 {
-    let key = key.as_ref();
-    let rest = key.iter().position(|&byte| byte == b'{').map(|open| &key[open + 1..]);
-    let tag = rest.and_then(|rest| Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]));
-    let hashed = tag.filter(|tag| !tag.is_empty()).unwrap_or(key);
-    crc16::State::<crc16::XMODEM>::calculate(hashed) % SLOTS as u16
 }
 
 impl Store {
@@ -53,22 +47,22 @@ impl Store {
         let name = template.key(id);
         // Neighbouring ids tend to share a batch, so they share a bucket.
         let bucket = || (xxh3_64(&id.as_bytes()[..id.len().saturating_sub(2)]) % BUCKETS) as u16;
-        Key { id, bucket: if self.is_cluster() { slot_of(&name) } else { bucket() }, name }
+        Key { id, bucket: if self.is_sharded() { self.slot_of(&name) } else { bucket() }, name }
     }
 
     /// Any key's slot, on a Cluster.
     pub fn cluster_slot(&self, name: &[u8]) -> Option<u16> {
-        self.is_cluster().then(|| slot_of(name))
+        self.is_cluster().then(|| HashTag::First.slot_of(name))
     }
 
     /// A new name, in the same slot as `name`.
     pub fn scratch_key(&self, name: &str) -> String {
-        format!("keepwarm:scratch:{{{}}}:{}", tag(slot_of(name)), uuid::Uuid::new_v4().simple())
+        format!("keepwarm:scratch:{{{}}}:{}", tag(self.slot_of(name)), uuid::Uuid::new_v4().simple())
     }
 
-    /// Keys of one slot can share a command. There is only one slot outside a Cluster.
+    /// Keys of one slot can share a command. A server that is not sharded has only one.
     pub(super) fn slot(&self, key: &Key<'_>) -> u16 {
-        if self.is_cluster() { key.bucket } else { 0 }
+        if self.is_sharded() { key.bucket } else { 0 }
     }
 
     /// The order in which to work through many keys. It keeps a slot together, and spreads any run
@@ -85,10 +79,22 @@ impl Store {
         self.private_key("locks", template, slot)
     }
 
-    /// The tag comes first, since the template may have braces of its own.
     fn private_key(&self, kind: &str, template: &KeyTemplate, bucket: u16) -> String {
-        let tag = if self.is_cluster() { tag(bucket) } else { bucket.into() };
-        ["keepwarm:", kind, ":{", itoa::Buffer::new().format(tag), "}:", template.as_str()].concat()
+        let (layout, mut digits) = (self.link.layout(), itoa::Buffer::new());
+        let tag = digits.format(if layout == Layout::Single { bucket.into() } else { tag(bucket) });
+        // The template may have braces of its own, so the tag stands before it, and for either rule of a proxy after it too.
+        let after = if matches!(layout, Layout::Proxy(_)) { [":{", tag, "}"] } else { [""; 3] };
+        ["keepwarm:", kind, ":{", tag, "}:", template.as_str(), after[0], after[1], after[2]].concat()
+    }
+
+    pub(super) fn slot_of(&self, name: &str) -> u16 {
+        let rule = if let Layout::Proxy(rule) = self.link.layout() { rule } else { HashTag::First };
+        rule.slot_of(name.as_bytes())
+    }
+
+    /// Whether the keys of one command must share a slot. Before the first connection only a Cluster is known to be so.
+    pub fn is_sharded(&self) -> bool {
+        self.link.layout() != Layout::Single
     }
 }
 
@@ -97,10 +103,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_slot_has_a_tag_and_odd_braces_hash_as_redis_does() {
-        assert!((0..SLOTS as u16).all(|slot| slot_of(&format!("k:{{{}}}:{{x}}", tag(slot))) == slot));
-        assert_eq!(slot_of("123456789"), 0x31C3);
-        assert_eq!(slot_of("a{b}c"), slot_of("b"));
-        assert_ne!(slot_of("a{}{b}"), slot_of("b"));
+    fn every_slot_has_a_tag() {
+        assert!(
+            (0..SLOTS as u16)
+                .all(|slot| HashTag::First.slot_of(format!("k:{{{}}}:{{x}}", tag(slot)).as_bytes()) == slot)
+        );
     }
 }

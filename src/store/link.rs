@@ -8,7 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use futures_util::future::BoxFuture;
+use parking_lot::{Mutex, RwLock};
 use redis::{Cmd, ConnectionAddr, FromRedisValue, Pipeline, Value};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -16,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     StoreError,
     dial::{Connection, Dialer},
+    dialect::{Dialect, Layout, on_any_node},
     scripts,
     slots::{self, Ranges},
 };
@@ -24,6 +26,8 @@ use crate::model::Millis;
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// The least time between two attempts to connect.
 const REDIAL: Duration = Duration::from_millis(200);
+/// The same, after a server was found unfit. Each try may add to its ACL log.
+const AFTER_REFUSAL: Duration = Duration::from_secs(2);
 /// How soon a Cluster is asked again who has which slots, once that is in doubt.
 const RELEARN: Duration = Duration::from_secs(5);
 
@@ -53,11 +57,13 @@ pub(super) struct RedisSession {
     /// `None` on a Cluster.
     pub address: Option<ConnectionAddr>,
     generation: u64,
-    /// The server has `PEXPIRETIME`, which came with Redis 7.
-    pub exact_expiry: bool,
+    pub dialect: Dialect,
     ranges: Mutex<Ranges>,
     broken: Notify,
 }
+
+/// Tries a new connection, through a link that has nothing else.
+pub(super) type Proof = Arc<dyn Fn(Link) -> BoxFuture<'static, Result<(), StoreError>> + Send + Sync>;
 
 pub(super) struct Link {
     shared: Arc<LinkState>,
@@ -65,7 +71,10 @@ pub(super) struct Link {
 }
 
 struct LinkState {
-    dialer: Dialer,
+    dialer: Arc<Dialer>,
+    proof: Mutex<Option<Proof>>,
+    /// Of the last connection.
+    layout: RwLock<Layout>,
     current: watch::Sender<Current>,
     start: Instant,
     /// Redis's clock at `start`, in microseconds.
@@ -75,8 +84,19 @@ struct LinkState {
 impl Link {
     pub fn new(dialer: Dialer) -> Self {
         let clock_at_start = AtomicI64::new(chrono::Utc::now().timestamp_micros());
-        let shared = LinkState { dialer, current: watch::Sender::new(None), start: Instant::now(), clock_at_start };
+        let layout = RwLock::new(if dialer.is_cluster() { Layout::Cluster } else { Layout::Single });
+        let (proof, current) = (Mutex::default(), watch::Sender::new(None));
+        let shared =
+            LinkState { dialer: Arc::new(dialer), proof, layout, current, start: Instant::now(), clock_at_start };
         Self { shared: Arc::new(shared), keeper: OnceLock::new() }
+    }
+
+    pub fn require(&self, proof: Proof) {
+        *self.shared.proof.lock() = Some(proof);
+    }
+
+    pub fn layout(&self) -> Layout {
+        *self.shared.layout.read()
     }
 
     pub fn dialer(&self) -> &Dialer {
@@ -151,7 +171,9 @@ impl RedisSession {
     }
 
     pub fn forget_ranges(&self) {
-        *self.ranges.lock() = Ranges::default();
+        if self.dialect.layout == Layout::Cluster {
+            *self.ranges.lock() = Ranges::default();
+        }
     }
 
     /// Never returns. Work goes on without the ranges, a slot to a request.
@@ -173,6 +195,17 @@ impl RedisSession {
     }
 }
 
+/// Makes the link fail for good if its task ends, which only a panic can cause while the link is in use.
+struct Stopped<'a>(&'a watch::Sender<Current>);
+
+impl Drop for Stopped<'_> {
+    fn drop(&mut self) {
+        self.0.send_replace(Some(Err(StoreError::new(
+            "the task that keeps the connection has stopped; restart keepwarm",
+        ))));
+    }
+}
+
 impl LinkState {
     fn elapsed(&self) -> i64 {
         self.start.elapsed().as_micros() as i64
@@ -181,9 +214,9 @@ impl LinkState {
     async fn keep(self: Arc<Self>) {
         // A Cluster's other shards go on working over the old connection, with the same data.
         let cluster = self.dialer.is_cluster();
-        let mut generation = 0;
+        let (mut generation, _stopped) = (0, Stopped(&self.current));
         loop {
-            let next_attempt = tokio::time::Instant::now() + REDIAL;
+            let mut next_attempt = tokio::time::Instant::now() + REDIAL;
             match self.open(generation).await {
                 Ok(session) => {
                     self.current.send_replace(Some(Ok(session.clone())));
@@ -198,6 +231,9 @@ impl LinkState {
                     }
                 }
                 Err(error) => {
+                    if error.is_refusal() {
+                        next_attempt += AFTER_REFUSAL;
+                    }
                     generation += 1;
                     self.current.send_replace(Some(Err(error)));
                 }
@@ -208,25 +244,59 @@ impl LinkState {
 
     async fn open(&self, generation: u64) -> Result<Arc<RedisSession>, StoreError> {
         let (connection, address) = self.dialer.dial().await?;
-        let tag = |slot| if matches!(connection, Connection::Cluster(_)) { super::keys::tag(slot) } else { 0 };
-        let probe = |slot| redis::cmd("PEXPIRETIME").arg(format!("keepwarm:{{{}}}", tag(slot))).take();
-        let exact_expiry = on_any_node(&connection, probe).await?.is_some();
-        self.set_clock(&connection, true).await?;
-        Ok(Arc::new(RedisSession {
-            connection,
-            address,
-            generation,
-            exact_expiry,
-            ranges: Mutex::default(),
-            broken: Notify::new(),
-        }))
+        let dialect = match Dialect::of(&connection).await {
+            Ok(dialect) => dialect,
+            Err(error) => return Err(self.explain_closing(&error).await.unwrap_or(error)),
+        };
+        self.set_clock(&connection, dialect, true).await?;
+        // At one address, any slots can share a pipeline.
+        let ranges =
+            Mutex::new(if dialect.layout == Layout::Cluster { Ranges::default() } else { Ranges::of(Vec::new()) });
+        let session =
+            Arc::new(RedisSession { connection, address, generation, dialect, ranges, broken: Notify::new() });
+        // A Cluster that has passed is the same Cluster after one of its nodes has failed.
+        let has_passed = matches!(*self.current.borrow(), Some(Ok(_))) && dialect.layout == Layout::Cluster;
+        let proof = self.proof.lock().clone().filter(|_| !has_passed);
+        if let Some(proof) = proof {
+            proof(self.pinned_to(session.clone())).await?;
+        }
+        *self.layout.write() = dialect.layout;
+        Ok(session)
+    }
+
+    fn pinned_to(&self, session: Arc<RedisSession>) -> Link {
+        let shared = Self {
+            dialer: self.dialer.clone(),
+            proof: Mutex::default(),
+            layout: RwLock::new(session.dialect.layout),
+            current: watch::Sender::new(Some(Ok(session))),
+            start: self.start,
+            clock_at_start: AtomicI64::new(self.clock_at_start.load(Relaxed)),
+        };
+        Link { shared: Arc::new(shared), keeper: OnceLock::new() }
+    }
+
+    /// A server that closes the connection on `TIME`, but not on `EXISTS`, will always do so.
+    async fn explain_closing(&self, error: &StoreError) -> Option<StoreError> {
+        if self.dialer.is_cluster() || !error.is_closed() {
+            return None;
+        }
+        let (connection, _) = self.dialer.dial().await.ok()?;
+        connection.command(redis::cmd("EXISTS").arg("keepwarm:check")).await.ok()?;
+        let refused = StoreError::from(connection.command(&redis::cmd("TIME")).await.err()?);
+        refused.is_closed().then(|| {
+            StoreError::refusal(
+                "the server closes the connection on a command that it does not know, as twemproxy does; \
+                 connect keepwarm to Redis itself",
+            )
+        })
     }
 
     /// Returns when the session is of no more use.
     async fn heartbeat(&self, session: &RedisSession) {
         loop {
             tokio::time::sleep(HEARTBEAT).await;
-            let alive = async { self.set_clock(&session.connection, false).await.map_err(drop) };
+            let alive = async { self.set_clock(&session.connection, session.dialect, false).await.map_err(drop) };
             let in_place =
                 async { if self.dialer.has_moved(session.address.as_ref()).await { Err(()) } else { Ok(()) } };
             if tokio::try_join!(alive, in_place).is_err() {
@@ -237,7 +307,10 @@ impl LinkState {
 
     /// Keeps the estimate within what a reading proves, so that a slow reply does not set it back.
     /// A user who may not ask the time gets this machine's.
-    async fn set_clock(&self, connection: &Connection, first: bool) -> Result<(), StoreError> {
+    async fn set_clock(&self, connection: &Connection, dialect: Dialect, first: bool) -> Result<(), StoreError> {
+        if !dialect.has_time {
+            return on_any_node(connection, |key| redis::cmd("EXISTS").arg(key).take()).await.map(drop);
+        }
         let asked = self.elapsed();
         let Some(reply) = on_any_node(connection, |_| redis::cmd("TIME")).await? else { return Ok(()) };
         let time = micros(reply)?;
@@ -248,23 +321,6 @@ impl LinkState {
         }
         Ok(())
     }
-}
-
-/// The first reply of any shard that works, or `None` if it refuses the command.
-async fn on_any_node(connection: &Connection, command: impl Fn(u16) -> Cmd) -> Result<Option<Value>, StoreError> {
-    let slots: &[u16] = if matches!(connection, Connection::Cluster(_)) { &[0, 8000, 16_383] } else { &[0] };
-    let mut asks = Vec::new();
-    for &slot in slots {
-        let mut pipeline = Pipeline::new();
-        pipeline.add_command(command(slot));
-        asks.push(Box::pin(async move {
-            match connection.pipeline(slot, pipeline).await.map_err(StoreError::from) {
-                Err(error) if error.is_refusal() => Ok(None),
-                replies => replies.map(|mut replies| replies.pop()),
-            }
-        }));
-    }
-    futures_util::future::select_ok(asks).await.map(|(reply, _)| reply)
 }
 
 /// The reply to `TIME`.

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use futures_util::future::join_all;
 use parking_lot::Mutex;
 use redis::{Cmd, Pipeline, Value};
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -102,6 +101,16 @@ impl Lease {
         store.for_each_part(keys, |_| 0, ask, read).await
     }
 
+    /// Takes the app's lock of each id, if the group shares one. `false` means that the app has it.
+    pub async fn take_app_locks(&self, ids: &[&str]) -> PerKey<bool> {
+        if self.spec.app_lock.is_none() {
+            return vec![Ok(true); ids.len()];
+        }
+        let ids: Vec<String> = ids.iter().map(|&id| id.to_owned()).collect();
+        self.holding.lock().app_ids.clone_from(&ids);
+        self.store.app_locks(&self.spec, &self.token, Action::Take, &ids).await
+    }
+
     fn call(&self, script: &scripts::Script, slot: u16) -> Cmd {
         let locks = self.store.locks_key(&self.spec.key, slot);
         script.call(1).arg(locks).arg(self.store.now()).arg(&self.token).arg(self.spec.timing.lease).take()
@@ -114,7 +123,10 @@ impl Lease {
                 tokio::time::sleep(duration(self.spec.timing.lease / 3)).await;
                 let Holding { slots, app_ids } = self.holding.lock().clone();
                 let renewals = slots.into_iter().map(|slot| self.call(&scripts::RENEW, slot)).collect();
-                tokio::join!(self.attempt(renewals), self.app_locks(Action::Renew, &app_ids));
+                tokio::join!(
+                    self.store.attempt(renewals),
+                    self.store.app_locks(&self.spec, &self.token, Action::Renew, &app_ids)
+                );
             }
         };
         tokio::select! {
@@ -124,22 +136,12 @@ impl Lease {
         }
     }
 
-    /// Runs commands whose failure needs no handling: a lock that is not renewed or released
-    /// runs out, and the commit notices.
-    pub(super) async fn attempt(&self, commands: Vec<Cmd>) {
-        let mut attempts = Vec::new();
-        for command in &commands {
-            attempts.push(self.store.query::<Value>(command));
-        }
-        join_all(attempts).await;
-    }
-
     /// Releases what is still ours.
     pub async fn release(self) {
         let Holding { slots, app_ids } = self.holding.lock().clone();
         let release = |slot| redis::cmd("HDEL").arg(self.store.locks_key(&self.spec.key, slot)).arg(&self.token).take();
         let releases = slots.into_iter().map(release).collect();
-        tokio::join!(self.attempt(releases), self.release_app_locks(&app_ids));
+        tokio::join!(self.store.attempt(releases), self.store.release_app_locks(&self.spec, &self.token, &app_ids));
         *self.holding.lock() = Holding::default();
     }
 }

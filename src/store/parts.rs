@@ -7,6 +7,8 @@ use super::{Key, PerKey, Store, StoreError, link::RedisSession};
 
 /// What one request may weigh, in bytes of values. It bounds how long Redis is held.
 const REQUEST_WEIGHT: usize = 200_000;
+/// The most fields in one command. ElastiCache Serverless takes no more than 3,999 arguments.
+const MOST_FIELDS: usize = 2000;
 
 /// Items that one command can serve, in order of their buckets.
 pub(super) struct Part<'a, I> {
@@ -20,7 +22,8 @@ pub(super) struct Part<'a, I> {
 impl<'k, I: AsRef<Key<'k>>> Part<'_, I> {
     /// The runs of items whose records are in one hash.
     pub fn buckets(&self) -> impl Iterator<Item = (u16, &[&I])> {
-        self.items.chunk_by(|a, b| a.as_ref().bucket == b.as_ref().bucket).map(|run| (run[0].as_ref().bucket, run))
+        let runs = self.items.chunk_by(|a, b| a.as_ref().bucket == b.as_ref().bucket);
+        runs.flat_map(|run| run.chunks(MOST_FIELDS)).map(|run| (run[0].as_ref().bucket, run))
     }
 }
 
@@ -30,6 +33,28 @@ impl Store {
     pub(super) async fn for_each_part<'k, I: AsRef<Key<'k>>, T>(
         &self,
         items: &[I],
+        weight: impl Fn(&I) -> usize,
+        ask: impl Fn(&Part<'_, I>, &RedisSession, &mut Pipeline),
+        read: impl Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
+    ) -> PerKey<T> {
+        self.in_parts(items, false, weight, ask, read).await
+    }
+
+    /// The same, where `ask` passes the part's keys to a script.
+    pub(super) async fn for_each_script<'k, I: AsRef<Key<'k>>, T>(
+        &self,
+        items: &[I],
+        weight: impl Fn(&I) -> usize,
+        ask: impl Fn(&Part<'_, I>, &RedisSession, &mut Pipeline),
+        read: impl Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
+    ) -> PerKey<T> {
+        self.in_parts(items, true, weight, ask, read).await
+    }
+
+    async fn in_parts<'k, I: AsRef<Key<'k>>, T>(
+        &self,
+        items: &[I],
+        is_script: bool,
         weight: impl Fn(&I) -> usize,
         ask: impl Fn(&Part<'_, I>, &RedisSession, &mut Pipeline),
         read: impl Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
@@ -44,7 +69,9 @@ impl Store {
         let mut order: Vec<usize> = (0..items.len()).collect();
         order.sort_by_key(|&index| items[index].as_ref().bucket);
         let sorted: Vec<&I> = order.iter().map(|&index| &items[index]).collect();
-        let (requests, ranges) = (Requests { store: self, session: &session, weight, ask, read }, session.ranges());
+        let one_by_one = is_script && session.dialect.literal_keys;
+        let (requests, ranges) =
+            (Requests { store: self, session: &session, one_by_one, weight, ask, read }, session.ranges());
         let mut nodes = Vec::new();
         for items in sorted.chunk_by(|a, b| ranges.are_together(self.slot(a.as_ref()), self.slot(b.as_ref()))) {
             nodes.push(requests.on_node(items));
@@ -61,6 +88,7 @@ impl Store {
 struct Requests<'a, Weight, Ask, Read> {
     store: &'a Store,
     session: &'a RedisSession,
+    one_by_one: bool,
     weight: Weight,
     ask: Ask,
     read: Read,
@@ -116,11 +144,11 @@ impl<Weight, Ask, Read> Requests<'_, Weight, Ask, Read> {
                 total += (self.weight)(item);
                 total > REQUEST_WEIGHT
             });
-            let (load, left) = items.split_at(fits.unwrap_or(items.len()).max(1));
-            let (next_lane, mut parts) = (left.first().map(|item| self.slot(item)), Vec::new());
-            for items in load.chunk_by(|a, b| self.slot(a) == self.slot(b)) {
-                let slot = self.slot(items[0]);
-                parts.push((Part { items, slot, last: Some(slot) != next_lane }, 0));
+            let (load, mut parts, mut taken) = (&items[..fits.unwrap_or(items.len()).max(1)], Vec::new(), 0);
+            for run in load.chunk_by(|a, b| !self.one_by_one && self.slot(a) == self.slot(b)) {
+                taken += run.len();
+                let (slot, next_slot) = (self.slot(run[0]), items.get(taken).map(|item| self.slot(item)));
+                parts.push((Part { items: run, slot, last: Some(slot) != next_slot }, 0));
             }
             let pipeline = || {
                 let mut pipeline = Pipeline::with_capacity(2 * parts.len());

@@ -1,17 +1,10 @@
 //! A group's pause. It is a key in Redis, and the running replicas put it back if Redis loses it.
 
-use std::collections::HashMap;
-
-use parking_lot::Mutex;
-
 use super::{Store, StoreError};
 use crate::model::{KeyTemplate, Millis};
 
 /// How long a resume is on record for a replica that was cut off at the time.
 const RESUME_LIFE: Millis = 7 * 86_400_000;
-
-/// When each group was paused, by its template, as this process last knew.
-pub(super) type KnownPauses = Mutex<HashMap<String, Millis>>;
 
 fn key(kind: &str, template: &KeyTemplate) -> String {
     format!("keepwarm:{kind}:{}", template.as_str())

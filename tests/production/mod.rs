@@ -10,6 +10,7 @@ mod recovery;
 mod replicas;
 mod rotation;
 mod sentinel;
+mod services;
 
 use crate::support::*;
 

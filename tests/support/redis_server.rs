@@ -5,13 +5,15 @@ use std::process::Command;
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use super::{Client, Process, free_port, wait_until};
+use super::{Client, Process, StandIn, Vendor, free_port, wait_until};
 
 pub struct Redis {
     pub port: u16,
     pub process: Process,
     pub dir: TempDir,
     args: Vec<String>,
+    /// What [`config`](Self::config) leads to, in a run that tests a hosted service.
+    stand_in: Option<StandIn>,
 }
 
 pub fn redis_program() -> String {
@@ -41,7 +43,8 @@ impl Redis {
 
     fn start_in(dir: TempDir, port: u16, args: &[&str]) -> Self {
         let args: Vec<String> = args.iter().map(|&arg| arg.into()).collect();
-        Self { process: launch(port, &dir, &args), port, dir, args }
+        let stand_in = Vendor::of_this_run().map(|vendor| StandIn::start(vendor, port));
+        Self { process: launch(port, &dir, &args), port, dir, args, stand_in }
     }
 
     pub fn stop(&mut self) {
@@ -74,7 +77,7 @@ impl Redis {
 
     /// The `redis:` line of a hotkeys.yaml.
     pub fn config(&self) -> String {
-        format!("redis: {{url: {:?}}}", self.url())
+        self.stand_in.as_ref().map_or_else(|| format!("redis: {{url: {:?}}}", self.url()), StandIn::config)
     }
 
     pub fn client(&self) -> Client {

@@ -5,10 +5,10 @@ use std::{ops::ControlFlow, path::Path, sync::Arc};
 use futures_util::{StreamExt as _, stream};
 
 use super::{
-    AllWell,
     context::{Access, Context, Inventory, ListProblems},
     diff,
     dry_run::{DryRun, Needs},
+    exit::AllWell,
     text,
 };
 use crate::{
@@ -19,8 +19,8 @@ use crate::{
         origin::{IdQuery, Origin, OriginError},
         supervisor::Prepared,
     },
-    model::{GroupSpec, IdSet, KeyTemplate, NEVER},
-    refresh::{Demand, Job, Outcome},
+    model::{IdSet, NEVER},
+    refresh::{Demand, Job, Outcome, require_proof},
     store::StoreError,
 };
 
@@ -29,9 +29,9 @@ type Trial = Result<(Inventory, DryRun), OriginError>;
 pub async fn check(path: &Path, connect: bool) -> AllWell {
     let context = Context::open(path, None, Access::ReadOnly).await?;
     if connect {
+        require_proof(&context.store, context.config.groups.iter().map(|group| &*group.spec));
         context.listed(None, Access::ReadOnly).await?;
-        try_a_lock(&context).await?;
-        text::ok("Redis answers, and gives a lock");
+        text::ok("Redis answers, and takes a lock and a write");
     }
     // Every window that has not ended counts, so that tonight's list is checked today.
     let listed = context.own_ids(NEVER, context.store.now());
@@ -83,16 +83,6 @@ fn warn_of_whole_keys(group: &Prepared, ids: &IdSet) {
     {
         text::warning(format_args!("{name}: every id looks like a key: {id:?} {problem}"));
     }
-}
-
-/// The lock is on a private key, so that no replica is kept waiting.
-async fn try_a_lock(context: &Context) -> Result<(), StoreError> {
-    let Some(group) = context.groups.first() else { return Ok(()) };
-    let spec = Arc::new(GroupSpec { key: KeyTemplate::new("keepwarm:check"), ..(*group.config.spec).clone() });
-    let lease = context.store.lease(&spec);
-    let locked = lease.lock(&[&context.store.key(&spec.key, "")]).await;
-    lease.release().await;
-    locked.into_iter().try_for_each(|locked| locked.map(drop))
 }
 
 /// For each group: what Redis holds and what the origin says, or why the origin cannot be asked at all.

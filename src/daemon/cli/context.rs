@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use futures_util::{StreamExt as _, TryStreamExt as _, future::join_all, stream};
 
-use super::{Usage, text};
+use super::{exit::Usage, text};
 use crate::{
     daemon::{
         config::{Config, ConfigError, parse_instant},
@@ -16,6 +16,7 @@ use crate::{
         supervisor::{Prepared, prepare},
     },
     model::{IdSet, Millis, NEVER, State},
+    refresh::require_proof,
     store::{Key, Store, StoreError},
 };
 
@@ -62,6 +63,9 @@ impl Context {
             config.groups.extend(rivals.iter().flatten().map(|&place| all[place].clone()));
         }
         let (store, metrics) = (Store::new(&config.redis)?, Metrics::new()?);
+        if access == Access::Write {
+            require_proof(&store, config.groups.iter().map(|group| &*group.spec));
+        }
         let budget = if access == Access::Write { Budget::Shared(store.clone()) } else { Budget::Alone };
         let refuse = |problem: String| ConfigError(format!("{}: {problem}", path.display()));
         let limiters = Limiters::default().updated(&config, &store, &budget, &metrics).map_err(refuse)?;
@@ -165,7 +169,7 @@ impl Inventory {
         let paused = store.is_paused(&group.config.spec.key).await?;
         let mut inventory = Self { paused, tally: Tally::naming_all_not_found(), ..Self::default() };
         let mut order: Vec<usize> = (0..ids.len()).collect();
-        if store.is_cluster() {
+        if store.is_sharded() {
             order.sort_by_cached_key(|&place| store.sort_key(&refresher.key(ids.get(place))));
         }
         let looks = order.chunks(500).map(async |places| {

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 
 use super::{
-    AllWell,
     compare::Change,
     context::{Context, GROUPS_AT_ONCE},
     elements::compare_values,
+    exit::AllWell,
     text,
 };
 use crate::{

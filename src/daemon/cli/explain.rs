@@ -3,10 +3,10 @@
 use std::{borrow::Cow, fmt::Display, path::Path};
 
 use super::{
-    AllWell, Usage,
     context::{Access, Context, ListProblems},
     diff::{Findings, Pair},
     elements::show,
+    exit::{AllWell, Usage},
     text,
 };
 use crate::{

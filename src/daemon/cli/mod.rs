@@ -8,6 +8,7 @@ mod demo;
 mod diff;
 mod dry_run;
 mod elements;
+mod exit;
 mod explain;
 mod pause;
 mod run;
@@ -20,16 +21,11 @@ use std::{io::Write as _, process::ExitCode};
 
 use clap::Parser as _;
 
-use self::args::{Cli, Command};
+use self::{
+    args::{Cli, Command},
+    exit::Usage,
+};
 use super::{config::ConfigError, stderr::Stderr};
-
-/// Whether a command that ran to its end found all well.
-type AllWell = anyhow::Result<bool>;
-
-/// The command was used wrongly.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
 
 /// Exits with 0 if all is well, 1 if the job failed, and 2 for bad usage or a bad config.
 pub fn main() -> ExitCode {

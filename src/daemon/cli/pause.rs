@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{AllWell, context::select, text};
+use super::{context::select, exit::AllWell, text};
 use crate::{daemon::config::Config, store::Store};
 
 /// How long to wait for the running replicas to hear of it.

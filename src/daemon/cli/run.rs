@@ -6,8 +6,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::{
-    AllWell,
     args::{LogFormat, RunArgs},
+    exit::AllWell,
 };
 use crate::daemon::{
     stderr::{self, Stderr},

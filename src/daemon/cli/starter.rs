@@ -10,7 +10,7 @@ use anyhow::{Context as _, bail};
 use clap::CommandFactory as _;
 use schemars::generate::SchemaSettings;
 
-use super::{AllWell, args::Cli, text};
+use super::{args::Cli, exit::AllWell, text};
 use crate::daemon::config::raw;
 
 const STARTER: &str = include_str!("../../../hotkeys.yaml");

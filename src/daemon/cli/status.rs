@@ -6,10 +6,10 @@ use console::style;
 use serde::Serialize;
 
 use super::{
-    AllWell,
     args::StatusArgs,
     context::{Access, Context, ListProblems},
     dry_run::Needs,
+    exit::AllWell,
     text,
 };
 use crate::{

@@ -9,11 +9,11 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    AllWell, Usage,
     args::WarmArgs,
     context::{Access, Context, ListProblems},
     diff::diff,
     dry_run::{DryRun, Needs, requests},
+    exit::{AllWell, Usage},
     run::interrupted,
     text,
 };

@@ -3,7 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Backend, Field, LoadConfig, OriginConfig, Problem, Schedule, Scope, connections::within, parse_instant, raw,
+    Backend, LoadConfig, OriginConfig, Schedule,
+    connections::within,
+    error::{Field, Problem},
+    parse_instant, raw,
+    scope::Scope,
 };
 use crate::model::duration;
 

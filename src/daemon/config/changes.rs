@@ -3,11 +3,12 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
-    Field, Scope,
     connections::within,
+    error::Field,
     error::Problem,
     raw,
     scalar::Names,
+    scope::Scope,
     settings::{Backend, ChangeSource, ChangesConfig, LoadConfig, OriginConfig, TableName},
     sql_text::{Token, is_limited, tokens},
 };

@@ -7,8 +7,11 @@ use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Backend, Field, OriginConfig, Problem, Scope, raw,
+    Backend, OriginConfig,
+    error::{Field, Problem},
+    raw,
     scalar::{Addresses, Scalar, Text},
+    scope::Scope,
 };
 use crate::{
     model::{Secret, duration},

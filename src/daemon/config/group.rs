@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::{
-    Field, GroupConfig, IdPattern, Problem, Schedule, Scope, Shape, app, bloom, changes, fingerprint, key, list,
-    null_value, raw,
+    GroupConfig, IdPattern, Schedule, Shape, app, bloom, changes,
+    error::{Field, Problem},
+    fingerprint, key, list, null_value, raw,
     scalar::{FormatName, Scalar, TextOr},
+    scope::Scope,
     source,
 };
 use crate::{

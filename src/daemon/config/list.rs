@@ -5,10 +5,12 @@ use std::time::Duration;
 use url::Url;
 
 use super::{
-    Backend, Field, ListConfig, ListSource, NacosSource, Problem, Scope,
+    Backend, ListConfig, ListSource, NacosSource,
     connections::{given, pem, site, within},
+    error::{Field, Problem},
     parse_instant, raw,
     scalar::{Names, Text},
+    scope::Scope,
 };
 use crate::model::{Parts, duration};
 

@@ -1,11 +1,13 @@
 //! Checks how a group's values are loaded.
 
 use super::{
-    Backend, Field, HttpRequest, LoadConfig, Problem, Request, Scope, SqlRequest, app,
+    Backend, HttpRequest, LoadConfig, Request, SqlRequest, app,
     connections::within,
+    error::{Field, Problem},
     key::{braced, check_request},
     raw,
     scalar::{Named, Names},
+    scope::Scope,
     sql_text::{Token, is_limited, tokens},
     value,
 };

@@ -79,7 +79,7 @@ impl Driver {
     ) -> Self {
         let (store, spec) = (refresher.store().clone(), group.spec.clone());
         let most_stagger = shared.map_or(0, |_| (policy::grain(spec.timing.refresh_ahead) / 2).min(50));
-        let (now, is_sharded) = (store.now(), store.is_cluster());
+        let (now, is_sharded) = (store.now(), store.is_sharded());
         let sort_key = move |id: &str| store.sort_key(&store.key(&spec.key, id));
         let settings = Settings {
             spec: group.spec.clone(),

@@ -12,9 +12,8 @@ use axum::body::Bytes;
 use parking_lot::Mutex;
 
 use super::{
-    blocking,
     document::{LARGEST, too_large},
-    source::{Content, Fetched},
+    fetched::{Content, Fetched, blocking},
 };
 
 /// A file that is written in place passes through shorter states that look whole. So it adds ids at

@@ -5,15 +5,16 @@ use std::{sync::Arc, time::Duration};
 use axum::body::Bytes;
 use futures_util::future::join;
 use parking_lot::Mutex;
+use serde::Serialize;
 use tokio::sync::{Notify, watch};
 use tracing::{debug, info, warn};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    ListReport, blocking,
     document::{self, Selection},
+    fetched::{Content, Fetched, blocking},
     listing::{Collector, Listing},
-    source::{Content, Fetched, ListFetcher, identity},
+    source::{ListFetcher, identity},
 };
 use crate::{
     daemon::{
@@ -26,6 +27,26 @@ use crate::{
 
 /// How often the copy is renewed, and put back if Redis has lost it.
 const RENEW_COPY: Duration = Duration::from_secs(10);
+
+/// How one list is doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ListReport {
+    pub label: String,
+    /// How many ids it has, whether or not its window is open.
+    pub size: usize,
+    pub from: Option<Millis>,
+    pub until: Option<Millis>,
+    /// The last fetch worked.
+    pub ok: bool,
+    /// It has a good copy, perhaps an old one.
+    pub loaded: bool,
+    pub last_success: Option<Millis>,
+    /// Why the last fetch failed, in words that follow the label and a colon. `None` if it has not been tried.
+    pub error: Option<String>,
+    pub bad_ids: usize,
+    /// The first few, each with its row and the fix.
+    pub bad_id_samples: Vec<String>,
+}
 
 pub struct List {
     pub config: ListConfig,

@@ -1,6 +1,7 @@
 //! Where a group's ids come from. A list that cannot be read keeps its last good ids.
 
 pub mod document;
+mod fetched;
 mod file;
 mod http;
 mod list;
@@ -12,10 +13,10 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use serde::Serialize;
 use tokio::sync::watch;
 
 use self::list::List;
+pub use self::list::ListReport;
 use super::{config::GroupConfig, origin::Limiters};
 use crate::{
     model::{IdSet, Millis},
@@ -36,26 +37,6 @@ pub struct Lists {
 struct Union {
     lists: Vec<Arc<IdSet>>,
     whole: Arc<IdSet>,
-}
-
-/// How one list is doing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct ListReport {
-    pub label: String,
-    /// How many ids it has, whether or not its window is open.
-    pub size: usize,
-    pub from: Option<Millis>,
-    pub until: Option<Millis>,
-    /// The last fetch worked.
-    pub ok: bool,
-    /// It has a good copy, perhaps an old one.
-    pub loaded: bool,
-    pub last_success: Option<Millis>,
-    /// Why the last fetch failed, in words that follow the label and a colon. `None` if it has not been tried.
-    pub error: Option<String>,
-    pub bad_ids: usize,
-    /// The first few, each with its row and the fix.
-    pub bad_id_samples: Vec<String>,
 }
 
 impl Lists {
@@ -141,11 +122,6 @@ fn hand_over(earlier: &[List], lists: &[List]) {
             list.succeed(old);
         }
     }
-}
-
-/// Runs slow work off the async threads. A panic in a parser refuses the document and ends nothing else.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, String> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err("cannot be parsed; save it again as CSV".into()))
 }
 
 /// Merges by halves, so that many lists cost no more than a sort.

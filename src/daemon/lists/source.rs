@@ -9,13 +9,13 @@ use std::{
     time::Duration,
 };
 
-use axum::body::Bytes;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
+    fetched::{Content, Fetched},
     file::File,
     http::Http,
-    listing::{Collector, Listing},
+    listing::Collector,
     nacos::Nacos,
 };
 use crate::{
@@ -32,25 +32,6 @@ pub enum ListFetcher {
     Http(Http),
     Sql { limiter: Arc<Limiter>, query: String, columns: Vec<String> },
     Redis { store: Store, key: String, top: Option<usize>, was_empty: AtomicBool },
-}
-
-pub struct Fetched {
-    pub content: Content,
-    /// If not, the source may be in the middle of a rewrite: ids may be added, but none removed.
-    pub settled: bool,
-}
-
-pub enum Content {
-    Document(Bytes),
-    /// A version of a document that is now known to have been whole, and the one that has begun to replace it.
-    Versions(Bytes, Bytes),
-    Ids(Listing),
-}
-
-impl Fetched {
-    pub fn document(bytes: Vec<u8>) -> Self {
-        Self { content: Content::Document(bytes.into()), settled: true }
-    }
 }
 
 /// A digest of all that decides which ids a list gives. A new password, window or name leaves it the same.

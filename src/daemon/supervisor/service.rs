@@ -34,6 +34,7 @@ use crate::{
         scheduler::Event,
         web::{self, GroupView, SharedState, View},
     },
+    refresh::require_proof,
     store::Store,
 };
 
@@ -83,6 +84,9 @@ impl Supervisor {
         let socket = socket
             .with_context(|| format!("cannot listen on {}; set another address under `listen`", config.listen))?;
         let address = socket.local_addr()?;
+        // Keys are ordered by slot on a sharded server, and only a connection tells whether this is one.
+        require_proof(&shared_state.store, config.groups.iter().map(|group| &*group.spec));
+        let _ = shared_state.store.connect().await;
         let mut supervisor = Self {
             path: path.to_owned(),
             text: String::new(),
@@ -161,6 +165,7 @@ impl Supervisor {
             .await
             .map_err(refuse)?;
 
+        require_proof(store, config.groups.iter().map(|group| &*group.spec));
         if is_rotated {
             store.rotate(&config.redis).map_err(|error| refuse(error.to_string()))?;
         }

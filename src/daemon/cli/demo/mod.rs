@@ -8,11 +8,8 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{screen::Screen, stage::Stage};
-use super::{AllWell, run::interrupted, text};
+use super::{exit::AllWell, run::interrupted, text};
 use crate::daemon::{config::Shard, supervisor::Supervisor, web::SharedState};
-
-/// The key that an app has cached and nobody has listed.
-const UNLISTED: &str = "100009";
 
 /// How long the story takes. A shorter demo tells it faster, with a shorter ttl.
 const STORY_SECONDS: f64 = 30.0;

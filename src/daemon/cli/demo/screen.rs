@@ -8,7 +8,6 @@ use std::{
 use anyhow::Context as _;
 use console::{Term, style};
 
-use super::UNLISTED;
 use crate::{
     daemon::{
         cli::text,
@@ -17,6 +16,9 @@ use crate::{
     format,
     model::{Millis, Value},
 };
+
+/// The key that an app has cached and nobody has listed.
+const UNLISTED: &str = "100009";
 
 const BAR: Millis = 16;
 const MOST_KEYS: usize = 12;

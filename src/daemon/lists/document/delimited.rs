@@ -5,8 +5,8 @@ use std::io::Read;
 use csv::{Position, ReaderBuilder, StringRecord};
 
 use super::{
-    bare, lines,
     table::{self, HEADER_ROWS, TopRow},
+    text::{bare, lines},
 };
 use crate::daemon::lists::listing::{Collector, Listing};
 

@@ -3,26 +3,17 @@
 mod archive;
 mod delimited;
 mod plain;
+mod selection;
 mod structured;
 mod table;
+mod text;
 mod workbook;
 
+pub use self::selection::Selection;
 use super::listing::{Collector, Listing, SAVE_AS_UTF8};
-use crate::daemon::config::IdPattern;
 
 /// The largest document, in bytes.
 pub const LARGEST: usize = 128 << 20;
-
-/// What to take from a document.
-#[derive(Clone, Copy)]
-pub struct Selection<'a> {
-    /// The key to follow in a map.
-    pub group: &'a str,
-    /// The headers of a table's id columns.
-    pub columns: &'a [String],
-    pub sheet: Option<&'a str>,
-    pub pattern: &'a IdPattern,
-}
 
 pub fn too_large() -> String {
     format!("is larger than {} MiB; leave out other columns, or split it into several lists", LARGEST >> 20)
@@ -73,21 +64,4 @@ fn is_too_large_as_text(bytes: &[u8]) -> bool {
 
 fn is_markup(text: &str) -> bool {
     text.starts_with('<')
-}
-
-/// A cell without the padding, invisible marks and quoting that editors and exports put round it.
-fn bare(cell: &str) -> &str {
-    let padding =
-        |c: char| c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{feff}');
-    let cell = cell.trim_matches(padding);
-    // Exports write ="007" so that a spreadsheet keeps the zeros.
-    let inside = [("\"", '"'), ("=\"", '"'), ("'", '\'')]
-        .into_iter()
-        .find_map(|(open, close)| cell.strip_prefix(open)?.strip_suffix(close));
-    inside.map_or(cell, |inside| inside.trim_matches(padding))
-}
-
-/// Lines, whether they end in LF, CRLF or CR.
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split('\n').flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r'))
 }

@@ -1,6 +1,9 @@
 //! Ids one per line, or separated by commas.
 
-use super::{bare, lines, table::add_headerless};
+use super::{
+    table::add_headerless,
+    text::{bare, lines},
+};
 use crate::daemon::lists::listing::{Collector, Listing};
 
 const COMMAS: [char; 2] = [',', '，'];

@@ -7,7 +7,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::lines;
+use super::text::lines;
 use crate::daemon::{
     lists::listing::{Collector, Listing, quoted, some_of},
     yaml::{self, Reading},

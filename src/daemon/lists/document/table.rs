@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::bare;
+use super::text::bare;
 use crate::daemon::lists::listing::{Collector, Listing, SAVE_AS_UTF8, quoted, some_of};
 
 /// The header is looked for in this many rows.

@@ -5,10 +5,10 @@ use std::{borrow::Cow, fmt::Display, io::Cursor, ops::ControlFlow};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::{
-    Selection,
     archive::{self, Refusal},
-    bare,
+    selection::Selection,
     table::{self, HEADER_ROWS, TopRow},
+    text::bare,
 };
 use crate::daemon::lists::listing::{Collector, Listing, quoted, some_of};
 

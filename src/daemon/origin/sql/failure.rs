@@ -1,8 +1,15 @@
 //! What a database's error means, in words that hold none of its data.
 
+use std::ops::ControlFlow;
+
 use sqlx::{error::DatabaseError, mysql::MySqlDatabaseError, sqlite::SqliteError};
 
 use crate::daemon::origin::{Fault, OriginError};
+
+/// Whether a session is used again after a request. A batch with bad data in it is about to be tried in parts.
+pub(super) fn keeps_session(ended: &Result<ControlFlow<()>, OriginError>) -> bool {
+    matches!(ended, Ok(ControlFlow::Continue(())) | Err(OriginError { fault: Fault::Data, .. }))
+}
 
 impl From<sqlx::Error> for OriginError {
     fn from(error: sqlx::Error) -> Self {

@@ -3,7 +3,7 @@
 //! sqlx's own pool pings after every use, and waits without limit for a connection whose query was
 //! abandoned. Here a session comes back only when its request has ended cleanly; otherwise it is closed.
 
-use std::{ops::ControlFlow, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{mysql, postgres, query::Query, sink::Sink, sqlite, tls::Tls};
+use super::{failure::keeps_session, mysql, postgres, query::Query, sink::Sink, sqlite, tls::Tls};
 use crate::daemon::{
     config::{Backend, OriginConfig},
     origin::{Fault, OriginError},
@@ -45,11 +45,6 @@ struct Pooled {
     session: SqlSession,
     expires: Instant,
     trusted_until: Instant,
-}
-
-/// Whether a session is used again after a request. A batch with bad data in it is about to be tried in parts.
-pub(super) fn keeps_session(ended: &Result<ControlFlow<()>, OriginError>) -> bool {
-    matches!(ended, Ok(ControlFlow::Continue(())) | Err(OriginError { fault: Fault::Data, .. }))
 }
 
 impl Pool {

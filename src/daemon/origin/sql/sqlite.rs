@@ -18,7 +18,7 @@ use sqlx::{
 use super::{
     bind,
     decoder::{Decoder, drain},
-    pool::keeps_session,
+    failure::keeps_session,
     query::Query,
     sink::{Column, Kind, Sink},
 };

@@ -14,7 +14,7 @@ use rustls::{
 };
 use tokio_rustls::TlsConnector;
 
-use super::{Authority, Mode, Tls};
+use super::settings::{Authority, Mode, Tls};
 use crate::daemon::origin::sql::tunnel::Stream;
 
 impl Tls {

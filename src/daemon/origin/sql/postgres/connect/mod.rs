@@ -19,7 +19,7 @@ use tokio::{sync::Mutex, time::Instant};
 use url::Url;
 
 use self::dial::{Dialer, Startup};
-use super::PostgresSession;
+use super::session::PostgresSession;
 use crate::daemon::{
     config::OriginConfig,
     origin::sql::{tls::Tls, tunnel::Stream},
@@ -63,18 +63,14 @@ impl Server {
                 connection
                     .execute(AssertSqlSafe(format!("SET default_transaction_read_only = on; {settings}")))
                     .await?;
-                return Ok(PostgresSession { connection, begin: None, plans: Default::default() });
+                return Ok(PostgresSession::new(connection, None));
             }
             self.pooled.store(true, Ordering::Relaxed);
             connection.close().await?;
         }
         let connection = self.dialer.connect(&self.options.clone().statement_cache_capacity(0), Startup::Utc).await?;
         let settings = settings(config, &zone, "LOCAL");
-        Ok(PostgresSession {
-            connection,
-            begin: Some(format!("BEGIN READ ONLY; {settings}").into()),
-            plans: Default::default(),
-        })
+        Ok(PostgresSession::new(connection, Some(format!("BEGIN READ ONLY; {settings}").into())))
     }
 
     /// A connection with none of a session's settings.

@@ -27,6 +27,8 @@ pub struct Moment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyStatus {
     pub state: State,
+    /// When the load of our own value began. `None` if the key does not hold one.
+    pub loaded_at: Option<Millis>,
     pub due_at: Millis,
     pub fresh_until: Millis,
     /// When Redis drops the key; 0 if there is none.
@@ -50,6 +52,7 @@ pub struct KeyStatus {
 impl KeyStatus {
     pub const MISSING: Self = Self {
         state: State::Missing,
+        loaded_at: None,
         due_at: 0,
         fresh_until: 0,
         expires_at: 0,
@@ -124,6 +127,7 @@ pub fn status_of_ours(spec: &GroupSpec, record: &Record, expiry: Expiry, moment:
     };
     KeyStatus {
         state,
+        loaded_at: (record.held != Held::Withheld).then_some(record.loaded_at),
         due_at,
         fresh_until,
         expires_at: expiry.at,

@@ -97,3 +97,23 @@ fn an_edit_of_the_ids_keeps_the_stream_and_removing_changes_ends_it() {
     wait_until("the slot to go", || site.database.change_readers().is_empty());
     assert!(!service.get("/metrics").1.contains("keepwarm_changes_up"));
 }
+
+#[test]
+fn a_change_that_a_failover_of_redis_loses_is_loaded_again() {
+    let (site, replica) = (Site::on(Engine::Postgres), Redis::start());
+    site.redis.call::<()>(&["CONFIG", "SET", "repl-diskless-sync-delay", "0"]);
+    let proxy = Proxy::start(site.redis.port);
+    let config = site.config(&format!("url: '{}'", site.database.url()), &[""]);
+    let project = Project::new(&config.replace(&site.redis.url(), &format!("redis://127.0.0.1:{}", proxy.port)));
+    let service = follow(&project);
+    crate::support::follow(&replica, &site.redis);
+    replica.call::<()>(&["REPLICAOF", "NO", "ONE"]);
+    site.rename(1, "new");
+    site.wait_for_value("product:1", "new");
+    wait_until_idle(&service);
+
+    assert_eq!(replica.get("product:1").unwrap(), "one");
+    proxy.retarget(replica.port);
+    proxy.cut();
+    wait_until("the new primary to have the change", || replica.get("product:1").unwrap() == "new");
+}

@@ -218,15 +218,19 @@ impl Scheduler {
         let database = &mut self.reasons.database;
         database.told_at = database.told_at.max(told_at);
         all_since.into_iter().for_each(|since| database.add_gap(since));
-        for (id, since) in ids {
-            if self.reasons.database.add(&id, since) {
-                let index = self.table.find_or_add(&id);
-                let row = &mut self.table.rows[index as usize];
-                let is_queued = row.is_awaited() && row.phase == Phase::Ready;
-                row.set(Reason::RowChanged, true);
-                if !is_queued {
-                    self.wake(index, now);
-                }
+        ids.into_iter().for_each(|(id, since)| self.take_row_change(&id, since, now));
+    }
+
+    fn take_row_change(&mut self, id: &str, since: Millis, now: Millis) {
+        let known = self.table.find(id);
+        let is_listed = known.is_some_and(|index| self.table.rows[index as usize].has(Reason::Listed));
+        if self.reasons.database.add(id, is_listed, since) {
+            let index = known.unwrap_or_else(|| self.table.find_or_add(id));
+            let row = &mut self.table.rows[index as usize];
+            let is_queued = row.is_awaited() && row.phase == Phase::Ready;
+            row.set(Reason::RowChanged, true);
+            if !is_queued {
+                self.wake(index, now);
             }
         }
     }
@@ -386,6 +390,14 @@ impl Scheduler {
                 self.after_refresh(index, Job { id, ..member.job }, report, now, random);
             } else if !is_refresh && row.version == member.version && row.phase != Phase::Done {
                 self.after_inspection(index, id, report, now, random);
+            } else {
+                continue;
+            }
+            if let Some(loaded_at) = report.status.and_then(|status| status.loaded_at)
+                && let Some(row) = self.table.rows.get(index as usize)
+                && let Some(since) = self.reasons.database.undone(row, id, loaded_at)
+            {
+                self.take_row_change(id, since, now);
             }
         }
 

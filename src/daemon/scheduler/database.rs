@@ -2,15 +2,19 @@
 
 use std::collections::HashMap;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::row::{Reason, Row};
 use crate::model::{Millis, NEVER};
 
-/// With more ids than this waiting, every listed key is reloaded in their place.
+/// With more ids than this waiting, every listed key is reloaded in their place. Unlisted ids get half of the room.
 pub(super) const MOST_CHANGED: usize = 200_000;
 /// The time between two reloads of the whole list doubles from the first of these to the second.
 const SPACINGS: (Millis, Millis) = (2000, 300_000);
 /// It starts again after a time with no gap: this long, or twice the spacing.
 const CALM: Millis = 60_000;
+/// A failover of Redis can undo a load. It has been noticed by this long after the change.
+const REMEMBERED: Millis = 300_000;
 
 /// The instants of the oldest and the newest of some changes. A load that began at `newest` has them all.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +34,8 @@ impl Span {
 pub(super) struct DatabaseChanges {
     /// For each row that has [`Reason::RowChanged`].
     rows: HashMap<Box<str>, Span>,
+    /// The instant of the last change that was loaded, by a hash of the listed id.
+    loaded: HashMap<u64, Millis>,
     /// A row that has [`Reason::Gap`] is due unless it was loaded since. 0 before the first gap.
     pub gap_since: Millis,
     /// The oldest gap that such rows may still be waiting for.
@@ -44,9 +50,9 @@ pub(super) struct DatabaseChanges {
 
 impl DatabaseChanges {
     /// `false` if there is no room, and the change has become a gap.
-    pub fn add(&mut self, id: &str, since: Millis) -> bool {
+    pub fn add(&mut self, id: &str, is_listed: bool, since: Millis) -> bool {
         let known = self.rows.get(id).copied();
-        if known.is_none() && self.rows.len() >= MOST_CHANGED {
+        if known.is_none() && self.rows.len() >= if is_listed { MOST_CHANGED } else { MOST_CHANGED / 2 } {
             self.add_gap(since);
             return false;
         }
@@ -86,9 +92,26 @@ impl DatabaseChanges {
             Some(Some(span)) if span.newest > instant => span.oldest = span.oldest.max(instant + 1),
             Some(_) => {
                 row.set(Reason::RowChanged, false);
-                self.rows.remove(id);
+                if let Some(span) = self.rows.remove(id).filter(|_| row.has(Reason::Listed)) {
+                    self.remember(id, span.newest);
+                }
             }
         }
+    }
+
+    fn remember(&mut self, id: &str, since: Millis) {
+        if self.loaded.len() == self.loaded.capacity() {
+            self.loaded.retain(|_, known| *known > since - REMEMBERED);
+            self.loaded.reserve(self.loaded.len());
+        }
+        self.loaded.insert(xxh3_64(id.as_bytes()), since);
+    }
+
+    /// The instant of a change or a gap that was loaded, if the key's value is now from before it again.
+    pub fn undone(&self, row: &Row, id: &str, loaded_at: Millis) -> Option<Millis> {
+        let is_settled = row.has(Reason::Listed) && !row.has(Reason::Gap) && !row.has(Reason::RowChanged);
+        let changed = || if self.loaded.is_empty() { None } else { self.loaded.get(&xxh3_64(id.as_bytes())).copied() };
+        is_settled.then(|| changed().unwrap_or(0).max(self.gap_since)).filter(|&since| loaded_at < since)
     }
 
     /// The instant of the oldest change that has not been loaded.

@@ -398,6 +398,29 @@ fn a_change_that_another_replica_has_loaded_costs_no_load() {
 }
 
 #[test]
+fn a_load_that_a_failover_of_redis_undoes_is_made_again_and_no_other() {
+    // One node of a Cluster can be replaced with no event, and then a sweep finds it.
+    for (is_gap, is_told) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut world = World::warm(1_800_000, 3);
+        let replicated = world.seen("1");
+        if is_gap {
+            world.gap()
+        } else {
+            world.change([1, 2])
+        }
+        world.run(5000);
+        world.loads.clear();
+        world.redis.insert("1".into(), replicated);
+        if is_told {
+            world.tell(Event::Disconnected);
+            world.tell(Event::Connected);
+        }
+        world.run(30_000);
+        assert_eq!((world.loads_of("1").len(), world.loads.len()), (1, 1), "gap: {is_gap}, told: {is_told}");
+    }
+}
+
+#[test]
 fn a_changed_key_that_is_not_listed_is_loaded_and_not_kept() {
     let mut world = World::warm(60_000, 0);
     world.change([7]);

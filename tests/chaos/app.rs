@@ -16,7 +16,7 @@ use super::{
 };
 use crate::support::*;
 
-/// How long a key may be missing after the app deleted it.
+/// How long a key may be missing after the app deleted it, and a followed key may lack a change.
 const REFILL: i64 = 3000;
 
 /// What the app does to a key when its row changes. Each key has one habit: a `SET` and then a `DEL`
@@ -29,7 +29,7 @@ enum Habit {
 }
 
 fn habit(id: usize) -> Habit {
-    [Habit::Nothing, Habit::Set, Habit::Delete][id % 3]
+    if Kind::of(id) == Kind::Followed { Habit::Nothing } else { [Habit::Nothing, Habit::Set, Habit::Delete][id % 3] }
 }
 
 #[derive(Clone, Default)]
@@ -133,7 +133,7 @@ fn set(client: &mut Client, id: usize, version: i64) -> bool {
     let change = |verb: &str, elements: [[String; 2]; 5]| [vec![verb.into(), key(id)], elements.concat()].concat();
     let words = match Kind::of(id) {
         Kind::Envelope => set(format!(r#"{{"expire_at":{},"loaded_at":{now},"data":{item}}}"#, now + TTL), 600_000),
-        Kind::Plain | Kind::Page => set(item, TTL),
+        Kind::Plain | Kind::Page | Kind::Followed => set(item, TTL),
         Kind::Hash => change("HSET", ELEMENTS.map(|name| [name.into(), format!("v{version}")])),
         Kind::Zset => change("ZADD", ELEMENTS.map(|name| [version.to_string(), name.into()])),
     };
@@ -175,6 +175,8 @@ fn judge(id: usize, cached: Option<String>, floor: i64, history: &History, at: i
     } else if expired_for > 0 {
         Some((Check::Fresh, format!("expired {expired_for} ms ago")))
     } else {
-        (outdated_for > TTL).then(|| (Check::Fresh, format!("lacks a change made {outdated_for} ms ago")))
+        let (check, limit) =
+            if Kind::of(id) == Kind::Followed { (Check::Followed, REFILL) } else { (Check::Fresh, TTL) };
+        (outdated_for > limit).then(|| (check, format!("lacks a change made {outdated_for} ms ago")))
     }
 }

@@ -53,14 +53,14 @@ impl Fault {
         use Check::*;
         match self {
             Self::KillTwoReplicas | Self::FreezePastTheLease | Self::RollingRestart | Self::Reshard => (&[], 0),
-            Self::OriginDown => (&[Fresh, Refilled], 10_000),
+            Self::OriginDown => (&[Fresh, Followed, Refilled], 10_000),
             Self::AppKilled | Self::AppFrozen | Self::AppSlow => (&[Fresh, Refilled], 8000),
-            Self::OriginSlow => (&[Fresh, Refilled], 4000),
+            Self::OriginSlow => (&[Fresh, Followed, Refilled], 4000),
             Self::Flush | Self::RedisRestart => (&[Present, Refilled], 4000),
             // A key that the app creates during a load, and that is then evicted, looks unchanged.
             Self::Eviction => (&[Present, Refilled, Newest], 16_000),
             // The promoted replica may lack the app's last writes.
-            Self::Failover => (&[Present, Refilled, Fresh, Newest], TTL),
+            Self::Failover => (&[Present, Refilled, Fresh, Followed, Newest], TTL),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::extra::Extra;
 use crate::support::*;
 
-pub const IDS: std::ops::RangeInclusive<usize> = 1..=440;
+pub const IDS: std::ops::RangeInclusive<usize> = 1..=480;
 pub const TTL: i64 = 8000;
 pub const LEASE: i64 = 1000;
 pub const RATE: f64 = 30.0;
@@ -24,13 +24,19 @@ pub enum Kind {
     Zset,
     /// Built by the extra instance of the app.
     Page,
+    /// The app never touches it, and its `ttl` is longer than a run. So only the database's changes keep it right.
+    Followed,
 }
 
-const KINDS: [Kind; 5] = [Kind::Envelope, Kind::Plain, Kind::Hash, Kind::Zset, Kind::Page];
+const KINDS: [Kind; 6] = [Kind::Envelope, Kind::Plain, Kind::Hash, Kind::Zset, Kind::Page, Kind::Followed];
 
 impl Kind {
     pub fn of(id: usize) -> Self {
-        if id > 400 { Self::Page } else { KINDS[id % 4] }
+        match id {
+            ..=400 => KINDS[id % 4],
+            401..=440 => Self::Page,
+            _ => Self::Followed,
+        }
     }
 
     fn name(self) -> String {
@@ -43,13 +49,19 @@ impl Kind {
              WHERE id IN ({{ids}}) AND (SELECT request('elements'))\"",
             ELEMENTS.join("','")
         );
-        match self {
+        let own = match self {
             Self::Envelope => "format: envelope".into(),
             Self::Plain => "format: plain".into(),
             Self::Hash => format!("type: hash, value: {{field: name, column: text}}, {query}"),
             Self::Zset => format!("type: zset, value: {{column: name, score: version}}, integers: true, {query}"),
             Self::Page => "format: app, origin: app, query: null, path: '/{id}'".into(),
-        }
+            Self::Followed => "format: plain, changes: [{table: items}]".into(),
+        };
+        let ttl = if self == Self::Followed { 86_400_000 } else { TTL };
+        format!(
+            "{own}, ttl: {ttl}ms, refresh_ahead: {}ms, lease: {LEASE}ms, confirm_after: 1s, max_stale: 10m, batch_size: 25",
+            ttl / 2
+        )
     }
 }
 
@@ -60,7 +72,7 @@ pub fn key(id: usize) -> String {
 /// What the key holds. A collection that is all of one version is given as the JSON of an item.
 pub fn cached(client: &mut Client, id: usize) -> redis::RedisResult<Option<String>> {
     let mut elements: Vec<(String, String)> = match Kind::of(id) {
-        Kind::Envelope | Kind::Plain | Kind::Page => return client.try_call(&["GET", &key(id)]),
+        Kind::Envelope | Kind::Plain | Kind::Page | Kind::Followed => return client.try_call(&["GET", &key(id)]),
         Kind::Hash => client.try_call(&["HGETALL", &key(id)])?,
         Kind::Zset => client.try_call(&["ZRANGE", &key(id), "0", "-1", "WITHSCORES"])?,
     };
@@ -125,20 +137,19 @@ pub struct Site {
 impl Site {
     /// Returns when every key is cached.
     pub fn start(redis: Topology) -> Self {
-        let shop = Shop::with_items(*IDS.end() as u32);
+        let mut shop = Shop::with_items(*IDS.end() as u32);
+        shop.execute("CREATE PUBLICATION keepwarm FOR TABLE items");
+        shop.database.options.push("--wal_level=logical".into());
+        shop.database.restart();
         shop.set_delay(LOAD_TIME);
         let extra = Extra::start(&shop, TTL, LOAD_TIME);
         let app = format!("url: '{}', capture: '127.0.0.1:{}', timeout: 3s", extra.instance.url(), extra.capture);
-        let fields = format!(
-            "ttl: {TTL}ms, refresh_ahead: {}ms, lease: {LEASE}ms, confirm_after: 1s, max_stale: 10m, batch_size: 25",
-            TTL / 2
-        );
         let config = shop
             .config(&redis.config())
             .origin("shop", &format!("timeout: 3s, max_requests_per_second: {RATE}, concurrency: {CONCURRENCY}"))
             .origin("app", &app);
         let add = |config: ShopConfig, kind: Kind| {
-            config.group(&kind.name(), IDS.filter(|&id| Kind::of(id) == kind), &format!("{}, {fields}", kind.fields()))
+            config.group(&kind.name(), IDS.filter(|&id| Kind::of(id) == kind), &kind.fields())
         };
         let project = KINDS.into_iter().fold(config, add).project();
         let replicas = (0..REPLICAS).map(|_| project.run()).collect();

@@ -13,6 +13,8 @@ pub enum Check {
     Refilled,
     /// No envelope has expired, and no value lacks a change that is older than `ttl`.
     Fresh,
+    /// A key that follows the database soon has each change.
+    Followed,
     /// No key goes back to a version that the app's own write removed.
     Newest,
     /// A key holds all of one version, and nothing else.
@@ -21,8 +23,8 @@ pub enum Check {
     Converged,
 }
 
-const CHECKS: [Check; 6] =
-    [Check::Present, Check::Refilled, Check::Fresh, Check::Newest, Check::Whole, Check::Converged];
+const CHECKS: [Check; 7] =
+    [Check::Present, Check::Refilled, Check::Fresh, Check::Followed, Check::Newest, Check::Whole, Check::Converged];
 
 /// One second of burst, and the requests that were paid for earlier but reach the database late.
 const BURST: f64 = RATE + (REPLICAS * CONCURRENCY) as f64;

@@ -37,7 +37,7 @@ for server in $servers; do
     install
     "$prefix/bin/$program" --version
     case $server in
-    mysql-*) KEEPWARM_TEST_MYSQL=$prefix/bin/$program cargo test --test suite -- origin:: shapes:: ;;
+    mysql-*) KEEPWARM_TEST_MYSQL=$prefix/bin/$program cargo test --test suite -- origin:: shapes:: changes:: --skip production:: ;;
     *) KEEPWARM_TEST_REDIS=$prefix/bin/$program cargo test --test suite -- store:: promises:: production:: ;;
     esac || failed="$failed $server"
 done

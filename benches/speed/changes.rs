@@ -51,7 +51,10 @@ pub fn latency() {
             wait_until("the last row", || stock_of(redis.get(&key(KEYS - 1))) == 0);
             wait_until_caught_up(&service);
         });
-        println!("{name:<10} one UPDATE of every row: loaded in {took:.1} s, with at most {:.0} MB", memory(&service, "VmHWM"));
+        println!(
+            "{name:<10} one UPDATE of every row: loaded in {took:.1} s, with at most {:.0} MB",
+            memory(&service, "VmHWM")
+        );
     }
 }
 

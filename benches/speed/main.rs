@@ -3,6 +3,7 @@
 
 mod baselines;
 mod capture;
+mod changes;
 mod http;
 mod inputs;
 mod layouts;
@@ -18,7 +19,7 @@ mod throughput;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PARTS: [(&str, fn()); 14] = [
+const PARTS: &[(&str, fn())] = &[
     ("refresh", throughput::refresh),
     ("layouts", layouts::compare),
     ("shapes", shapes::compare),
@@ -29,6 +30,7 @@ const PARTS: [(&str, fn()); 14] = [
     ("million", scale::million),
     ("http", http::origins),
     ("capture", capture::apps),
+    ("changes", changes::latency),
     ("sale", sale::evening),
     ("deleted", recovery::deleted),
     ("failover", recovery::failover),
@@ -38,11 +40,13 @@ const PARTS: [(&str, fn()); 14] = [
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     if let Some(unknown) = wanted.iter().find(|name| PARTS.iter().all(|(part, _)| part != name)) {
-        eprintln!("there is no part {unknown:?}; there are {}", PARTS.map(|(name, _)| name).join(", "));
+        eprintln!(
+            "there is no part {unknown:?}; there are {}",
+            PARTS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+        );
         std::process::exit(2);
     }
-    for (name, run) in PARTS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| part == name))
-    {
+    for (name, run) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| part == name)) {
         println!("\n## {name}");
         run();
     }

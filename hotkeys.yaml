@@ -28,6 +28,7 @@ groups:
     # This must be what your app reads. `keepwarm warm --dry-run --diff` compares the two.
     #   plain     the bare value, with a real TTL
     #   envelope  {"expire_at":...,"loaded_at":...,"data":{...}}, with a logical expiry
+    #   app       whatever the app builds, such as a pickle; it takes an HTTP origin with capture, and a path
     format: envelope
 
     # {ids} becomes bound parameters. Each row becomes a JSON object.
@@ -46,6 +47,9 @@ groups:
     #   - {file: sale.csv, column: sku, from: 2027-11-10 23:30, until: 2027-11-12 00:00}
     #   - nacos: {url: "http://nacos:8848", data_id: hot-products}
     #   - sql: {origin: shop, query: SELECT item_id FROM hot_keys}
+
+    # Reload a key as soon as its row changes. `keepwarm check --connect` says what the database needs.
+    # changes: [{table: products}]
 
     # Moments at which the database's answer changes, such as a sale price at midnight.
     # cutovers: [2027-11-11 00:00]

@@ -23,14 +23,12 @@ const LIFETIME: Duration = Duration::from_secs(3);
 
 /// The config under `heading` in the guide, with a short `ttl` and the test's own servers.
 fn recipe(heading: &str, redis: &Redis, origin_url: &str) -> String {
-    let section = include_str!("../../docs/adopting.md").split_once(&format!("\n## {heading}")).unwrap().1;
-    let config = section.split("```").nth(1).unwrap().strip_prefix("yaml").unwrap();
     let line = |line: &str| match line.split_once("url: ${") {
         Some((indent, rest)) if rest.starts_with("REDIS") => format!("{indent}url: {}\n", redis.url()),
         Some((indent, _)) => format!("{indent}url: {origin_url}\n"),
         None => line.replace("ttl: 30m", &format!("ttl: {}s", LIFETIME.as_secs())) + "\n",
     };
-    config.lines().map(line).collect()
+    crate::support::documented_config(heading).lines().map(line).collect()
 }
 
 /// One group `item`, with `fields` of its own, on an origin `shop`.

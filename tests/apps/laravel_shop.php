@@ -1,6 +1,7 @@
 <?php
 
-// A shop on Laravel's cache, with tags. It has never heard of keepwarm.
+// A shop on Laravel's cache as a new project sets it up, with tags under /tagged/.
+// It has never heard of keepwarm.
 //
 //     run.sh laravel_shop.php PORT REDIS_URL PRICES_URL TTL_SECONDS
 
@@ -11,8 +12,10 @@ use Illuminate\Redis\RedisManager;
 require 'Illuminate/Cache/autoload.php';
 
 $driver = extension_loaded('redis') ? 'phpredis' : 'predis';
-$redis = new RedisManager(null, $driver, ['default' => ['url' => getenv('REDIS_URL')]]);
-$products = (new Repository(new RedisStore($redis, 'laravel_cache')))->tags(['products']);
+$connection = ['url' => getenv('REDIS_URL'), 'database' => 1];
+$redis = new RedisManager(null, $driver, ['options' => ['prefix' => 'laravel_database_'], 'cache' => $connection]);
+$cache = new Repository(new RedisStore($redis, 'laravel_cache', 'cache'));
+$products = str_starts_with($_SERVER['REQUEST_URI'], '/tagged/') ? $cache->tags(['products']) : $cache;
 $id = basename($_SERVER['REQUEST_URI']);
 
 if ($id === 'flush') {

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs one of these apps with the libraries that scripts/setup.sh installs.
-#   run.sh APP [ARGUMENT...]    run.sh has redis-py|jackson|jdk|laravel    run.sh install django|keyv    run.sh lint
+#   run.sh APP [ARGUMENT...]    run.sh has redis-py|jackson|jdk|laravel    run.sh install django|node    run.sh lint
 set -eu
 cd "$(dirname "$0")"
 
@@ -46,7 +46,7 @@ case "$1 ${2:-}" in
     $own/django/bin/pip install --quiet --disable-pip-version-check -r requirements.txt
     cp requirements.txt $own/django/.installed
     ;;
-"install keyv")
+"install node")
     cmp -s package.json node_modules/.installed && exit
     npm install --silent --no-audit --no-fund --ignore-scripts --no-package-lock
     cp package.json node_modules/.installed

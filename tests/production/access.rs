@@ -90,9 +90,13 @@ fn a_wrong_password_is_named_and_an_awkward_one_needs_no_escaping() {
     warm(&shop, &login("p@ss/#?%41")).expect(0);
 }
 
-/// Runs the `ACL SETUSER` commands that docs/production.md gives under these headings.
+/// Runs the `ACL SETUSER` commands that the manual gives under these headings.
 fn grant_as_documented(redis: &Redis, headings: &[&str]) {
-    let page = include_str!("../../docs/production.md");
+    let page = concat!(
+        include_str!("../../docs/production.md"),
+        include_str!("../../docs/capture.md"),
+        include_str!("../../docs/changes.md")
+    );
     let is_7 = redis.try_call::<i64>(&["PEXPIRETIME", "{any}"]).err().is_none_or(|error| error.code() != Some("ERR"));
     for heading in headings.iter().chain(is_7.then_some(&"From Redis 7 on")) {
         let command = page.split_once(&format!("# {heading}\nACL ")).unwrap().1.split(['#', '`']).next().unwrap();
@@ -169,6 +173,51 @@ fn the_documented_acl_is_enough_for_collections() {
     }
     project.keepwarm(&["status"]).expect(0);
     assert_eq!(redis.call::<Vec<String>>(&["LRANGE", "product:list:1", "0", "-1"]), ["2"]);
+    assert_nothing_was_denied(&redis);
+}
+
+#[test]
+fn the_documented_acl_is_enough_for_changes() {
+    let (redis, mut shop) = (Redis::start(), Shop::with_items(1));
+    shop.execute("CREATE PUBLICATION keepwarm FOR TABLE items");
+    shop.database.options.push("--wal_level=logical".into());
+    shop.database.restart();
+    grant_as_documented(&redis, &["Always", "With changes"]);
+    let config = shop.config(&format!("redis: {{url: '{}', username: keepwarm, password: PASSWORD}}", redis.url()));
+    let project = config.group("product", [1], "confirm_after: 50ms, changes: [{table: items}]").project();
+    let replicas = [project.run(), project.run()];
+    let on_both = |name, wanted: fn(f64) -> bool| replicas.iter().all(|replica| wanted(replica.metric(name, &[])));
+    wait_until("both to follow", || on_both("keepwarm_changes_up", |up| up == 1.0));
+    shop.set_version(2);
+    wait_until("both to hear of it", || on_both("keepwarm_changes_total", |ids| ids > 0.0));
+    wait_until("the change", || version(redis.get("product:1")) == Some(2));
+    assert_nothing_was_denied(&redis);
+}
+
+#[test]
+fn the_documented_acl_is_enough_for_the_capture_port() {
+    let (redis, capture) = (Redis::start(), free_port());
+    redis.call::<()>(&["ACL", "SETUSER", "app", "on", ">theirs", "~product:*", "+get", "+setex"]);
+    grant_as_documented(&redis, &["Always", "The app, on the capture port"]);
+    let app = Api::start(move |_| {
+        let client = redis::Client::open(format!("redis://app:theirs@127.0.0.1:{capture}")).unwrap();
+        let info = client.get_connection_info().clone();
+        let quiet = info.clone().set_redis_settings(info.redis_settings().clone().set_skip_set_lib_name());
+        let mut cache = redis::Client::open(quiet).unwrap().get_connection().unwrap();
+        redis::pipe().get("product:1").set_ex("product:1", "built", 600).exec(&mut cache).unwrap();
+        Answer::json("")
+    });
+    let project = Project::new(&format!(
+        "redis: {{url: '{}', username: keepwarm, password: PASSWORD}}\n\
+         origins: {{app: {{url: '{}', capture: '127.0.0.1:{capture}'}}}}\n\
+         groups: {{product: {{key: 'product:{{id}}', format: app, origin: app, path: '/{{id}}', ids: [1]}}}}",
+        redis.url(),
+        app.url()
+    ));
+    let service = project.run();
+    service.wait_for_keys("fresh", 1);
+    project.keepwarm(&["warm", "--force"]).expect(0);
+    assert_eq!(redis.get("product:1").unwrap(), "built");
     assert_nothing_was_denied(&redis);
 }
 

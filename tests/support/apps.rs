@@ -30,7 +30,7 @@ impl Instance {
     /// `data` is where the app finds its rows, and `ttl` is in seconds.
     pub fn start(app: &str, redis_port: u16, data: &str, ttl: i64) -> Self {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        if let Some(libraries) = ["django", "keyv"].into_iter().find(|name| app.starts_with(name)) {
+        if let Some((_, libraries)) = [("django_", "django"), (".js", "node")].iter().find(|it| app.contains(it.0)) {
             let _turn = ONE_AT_A_TIME.lock();
             assert!(run_sh().args(["install", libraries]).status().unwrap().success());
         }
@@ -109,4 +109,10 @@ pub fn prices() -> (Api, impl Fn(i64)) {
     let price = Arc::new(AtomicI64::new(100));
     let current = price.clone();
     (Api::start(move |_| Answer::json(format!("{}\n", current.load(SeqCst)))), move |new| price.store(new, SeqCst))
+}
+
+/// The first config under `heading` in docs/adopting.md.
+pub fn documented_config(heading: &str) -> &'static str {
+    let section = include_str!("../../docs/adopting.md").split_once(&format!("# {heading}")).unwrap().1;
+    section.split_once("```yaml").unwrap().1.split_once("```").unwrap().0
 }

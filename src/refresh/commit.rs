@@ -81,7 +81,7 @@ impl Refresher {
         reports: &mut [Report],
     ) -> (Vec<Claim<'a>>, Vec<Write<'a>>) {
         let (mut claims, mut writes) = (Vec::with_capacity(answers.len()), Vec::with_capacity(answers.len()));
-        // Neighbours get one jitter, so that they stay due together. They are cheaper to load and to write that way.
+        // Listed neighbours get one jitter, so that they stay due together. They are cheaper to load and to write that way.
         let (mut neighbourhood, mut random) = (None, 0.0);
         let together = (answers.len() / 8).max(1);
         for ((claim, data), content) in answers.into_iter().zip(contents) {
@@ -89,7 +89,7 @@ impl Refresher {
                 self.store.sort_key(claim.key),
                 claim.index / if self.store.is_sharded() { 64 } else { together },
             ));
-            if here != neighbourhood {
+            if here != neighbourhood || claim.interest != Interest::Listed {
                 (neighbourhood, random) = (here, fastrand::f64());
             }
             let (seen, report) = (&claim.seen, &mut reports[claim.index]);

@@ -1,6 +1,7 @@
 //! All that talks to Redis.
 //! docs/architecture.md lists the keys that it keeps there.
 
+mod access;
 mod adjust;
 mod app_lock;
 mod bloom;

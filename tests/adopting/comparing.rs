@@ -34,7 +34,10 @@ impl Shop {
         let project = Project::new(&self.config(fields).replace("redis://", "redis://reader:pw@"));
         project.write("sale.txt", "1\n");
         let ran = project.keepwarm(args);
-        assert_eq!(self.redis.call::<redis::Value>(&["ACL", "LOG"]), redis::Value::Array(vec![]), "{}", ran.text());
+        // Only `EVAL` can ask whether a service is sharded. Every script that writes is first sent with `EVALSHA`.
+        let refused: Vec<std::collections::HashMap<String, redis::Value>> = self.redis.call(&["ACL", "LOG"]);
+        let eval = redis::Value::BulkString("eval".into());
+        assert!(refused.iter().all(|entry| entry["object"] == eval), "{refused:?}: {}", ran.text());
         ran
     }
 

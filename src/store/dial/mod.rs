@@ -14,13 +14,12 @@ use redis::{
     cluster_routing::{Route, SingleNodeRoutingInfo, SlotAddr},
 };
 
-pub(super) use self::node::{Connector, Node, Purpose, address_like, config};
+pub(super) use self::{credentials::Credentials, node::{Connector, Node, Purpose, Stream, address_like, config}};
 use self::{
-    credentials::Credentials,
-    node::{CONNECT_TIMEOUT, RESPONSE_TIMEOUT, Stream},
+    node::{CONNECT_TIMEOUT, RESPONSE_TIMEOUT},
     sentinel::Sentinels,
 };
-use super::{RedisSettings, Store, StoreError, Topology};
+use super::{RedisSettings, StoreError, Topology};
 
 #[derive(Clone)]
 pub(super) enum Connection {
@@ -110,42 +109,13 @@ impl Dialer {
         sentinels.have_left(&self.connector, address).await
     }
 
-    fn fits(&self, settings: &RedisSettings, new: &Credentials) -> bool {
+    pub fn fits(&self, settings: &RedisSettings, new: &Credentials) -> bool {
         let same_kind = match (&self.finder, &settings.topology) {
             (Finder::Single, Topology::Single(_)) | (Finder::Cluster(_), Topology::Cluster(_)) => true,
             (Finder::Sentinel(sentinels), Topology::Sentinel { master, .. }) => sentinels.master == *master,
             _ => false,
         };
         same_kind && new.addresses == self.addresses && new.data.db() == self.connector.credentials().data.db()
-    }
-}
-
-impl Store {
-    /// The number of the database that keys are in.
-    pub fn database(&self) -> i64 {
-        self.link.dialer().connector.credentials().data.db()
-    }
-
-    /// A connection to `node` for somebody else, with no login; and whether Redis will take it for one from its own machine.
-    pub async fn connect_bare(
-        &self,
-        node: &ConnectionAddr,
-        with_certificate: bool,
-    ) -> std::io::Result<(impl Stream + use<>, bool)> {
-        let socket = self.link.dialer().connector.socket(node, with_certificate).await?;
-        Ok((socket.stream, socket.is_local))
-    }
-
-    /// Whether `settings` differ from this store's at most in their logins and certificates.
-    pub fn can_rotate_to(&self, settings: &RedisSettings) -> bool {
-        Credentials::new(settings).is_ok_and(|new| self.link.dialer().fits(settings, &new))
-    }
-
-    /// Connects again, with the logins and certificates of `settings`.
-    pub fn rotate(&self, settings: &RedisSettings) -> Result<(), StoreError> {
-        self.link.dialer().connector.rotate(Credentials::new(settings)?);
-        self.link.redial();
-        Ok(())
     }
 }
 

@@ -41,7 +41,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
             failureThreshold: 60
-          # A restart does not mend Redis, so liveness does not depend on it.
+          # A restart does not fix Redis, so liveness does not depend on it.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

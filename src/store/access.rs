@@ -2,7 +2,10 @@
 
 use redis::ConnectionAddr;
 
-use super::{RedisSettings, Store, StoreError, dial::{Credentials, Stream}};
+use super::{
+    RedisSettings, Store, StoreError,
+    dial::{Credentials, Stream},
+};
 
 impl Store {
     /// The number of the database that keys are in.
@@ -32,4 +35,3 @@ impl Store {
         Ok(())
     }
 }
-

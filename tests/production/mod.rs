@@ -11,6 +11,7 @@ mod replicas;
 mod rotation;
 mod sentinel;
 mod services;
+mod upgrade;
 
 use crate::support::*;
 

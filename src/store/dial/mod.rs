@@ -14,7 +14,10 @@ use redis::{
     cluster_routing::{Route, SingleNodeRoutingInfo, SlotAddr},
 };
 
-pub(super) use self::{credentials::Credentials, node::{Connector, Node, Purpose, Stream, address_like, config}};
+pub(super) use self::{
+    credentials::Credentials,
+    node::{Connector, Node, Purpose, Stream, address_like, config},
+};
 use self::{
     node::{CONNECT_TIMEOUT, RESPONSE_TIMEOUT},
     sentinel::Sentinels,

@@ -6,6 +6,7 @@ mod changes;
 mod chaos;
 mod commands;
 mod deploy;
+mod discover;
 mod lists;
 mod origin;
 mod production;

@@ -21,7 +21,7 @@ impl Store {
     /// The bytes of each key that is a string.
     pub async fn values(&self, keys: &[&Key<'_>], size: &ValueSize) -> PerKey<Option<Vec<u8>>> {
         let bytes = |value| if let redis::Value::BulkString(bytes) = value { Some(bytes) } else { None };
-        let values = self.for_each_part(
+        let values = self.for_each_read(
             keys,
             |_| KEY_WEIGHT + size.get(),
             |part, _, pipeline| ask_all("MGET", part, pipeline),
@@ -100,7 +100,7 @@ impl Store {
     }
 
     async fn collections(&self, keys: &[Typed<'_>], size: &ValueSize) -> PerKey<Content> {
-        let collections = self.for_each_part(
+        let collections = self.for_each_read(
             keys,
             |_| KEY_WEIGHT + 2 * size.get(),
             |part, _, pipeline| part.items.iter().for_each(|typed| typed.ask(pipeline)),

@@ -15,6 +15,8 @@ pub struct Memory {
     pub limit: u64,
     /// How many keys have been evicted since the servers started.
     pub evicted: u64,
+    /// Some server evicts the keys that were modified least recently, so it keeps no note of reads.
+    pub ignores_reads: bool,
 }
 
 impl Store {
@@ -48,6 +50,7 @@ impl Store {
             add(&mut memory.used, "used_memory");
             add(&mut memory.limit, "maxmemory");
             add(&mut memory.evicted, "evicted_keys");
+            memory.ignores_reads |= info.get::<String>("maxmemory_policy").is_some_and(|name| name.ends_with("-lrm"));
         }
         Ok(Some(memory))
     }

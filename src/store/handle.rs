@@ -12,6 +12,7 @@ use super::{
     error::StoreError,
     link::{Health, Link},
     settings::RedisSettings,
+    touch_log::TouchLog,
 };
 use crate::model::Millis;
 
@@ -27,6 +28,7 @@ pub struct Store {
     pub(super) cleanup: TaskTracker,
     /// When each group was paused, by its template, as this process last knew.
     pub(super) known_pauses: Arc<Mutex<HashMap<String, Millis>>>,
+    pub(super) touches: Arc<TouchLog>,
 }
 
 impl Store {
@@ -36,7 +38,12 @@ impl Store {
     }
 
     fn over(link: Link) -> Self {
-        Self { link: Arc::new(link), cleanup: TaskTracker::new(), known_pauses: Arc::default() }
+        Self {
+            link: Arc::new(link),
+            cleanup: TaskTracker::new(),
+            known_pauses: Arc::default(),
+            touches: Arc::default(),
+        }
     }
 
     /// Waits for the attempt to connect that is under way, if there is one.

@@ -85,7 +85,7 @@ impl Store {
             });
             Ok(seen.collect())
         };
-        let mut seen = self.for_each_part(keys, |_| KEY_WEIGHT + size.get(), ask, read).await;
+        let mut seen = self.for_each_read(keys, |_| KEY_WEIGHT + size.get(), ask, read).await;
         // A key that exists and has no bytes is of another type, or was written between two reads.
         let is_odd = |&index: &usize| matches!(seen[index], Ok(Observed { content: Content::Unread(_), .. }));
         let odd: Vec<usize> = (0..seen.len()).filter(is_odd).collect();

@@ -6,7 +6,7 @@ use redis::cmd;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Store, StoreError};
-use crate::model::IdSet;
+use crate::model::{IdSet, Millis};
 
 /// A copy outlives by this many seconds the last replica that renewed it.
 const COPY_LIFE: u64 = 7 * 24 * 3600;
@@ -46,6 +46,23 @@ impl Store {
         let Some(text) = stored.and_then(|bytes| String::from_utf8(bytes).ok()) else { return Ok(None) };
         let ids: IdSet = text.lines().skip(1).collect();
         Ok(text.starts_with(&ListCopy::of(list, &ids).first_line()).then_some(ids))
+    }
+
+    /// Whether this version is the one that is stored.
+    pub async fn has_list_copy(&self, copy: ListCopy) -> Result<bool, StoreError> {
+        let line = copy.first_line();
+        let stored: Vec<u8> = self.query(cmd("GETRANGE").arg(copy_key(copy.list)).arg(0).arg(line.len() - 1)).await?;
+        Ok(stored == line.as_bytes())
+    }
+
+    /// Takes or renews the lease on making a list, and says whether `token` has it. Two holders only waste work.
+    pub async fn hold_list(&self, list: u128, token: &str, lease: Millis) -> Result<bool, StoreError> {
+        let key = format!("keepwarm:discover:{list:032x}");
+        match self.query::<Option<Vec<u8>>>(cmd("GET").arg(&key)).await? {
+            Some(holder) if holder == token.as_bytes() => self.query(cmd("PEXPIRE").arg(&key).arg(lease)).await,
+            Some(_) => Ok(false),
+            None => self.query(cmd("SET").arg(&key).arg(token).arg("NX").arg("PX").arg(lease)).await,
+        }
     }
 
     /// Saves or renews the copy. Ids that are not `current` replace nothing, since another replica may know better.

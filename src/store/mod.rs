@@ -22,10 +22,14 @@ mod parts;
 mod pause;
 mod replicas;
 mod requests;
+mod scan;
 mod scripts;
 mod settings;
 mod slots;
+mod touch_log;
+mod touches;
 mod tracking;
+mod usage;
 
 pub use self::{
     adjust::Swap,
@@ -42,6 +46,10 @@ pub use self::{
     lock::Lease,
     replicas::{Announcement, Replicas, settings_tag},
     requests::{EntryId, REQUEST_LIFE, Request},
+    scan::Scan,
     settings::{RedisSettings, Tls, Topology},
+    touch_log::{Touches, key_hash},
+    touches::{TOUCHES_DELAY, TOUCHES_LIFE},
     tracking::{AFTER_REFUSAL, OnChange, Tracking},
+    usage::{Access, IsLfu},
 };

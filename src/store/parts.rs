@@ -40,6 +40,17 @@ impl Store {
         self.in_parts(items, false, weight, ask, read).await
     }
 
+    /// The same, where `ask` reads the keys' values, which Redis notes as an access.
+    pub(super) async fn for_each_read<'k, I: AsRef<Key<'k>>, T>(
+        &self,
+        items: &[I],
+        weight: impl Fn(&I) -> usize,
+        ask: impl Fn(&Part<'_, I>, &RedisSession, &mut Pipeline),
+        read: impl Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
+    ) -> PerKey<T> {
+        self.touching(items, self.in_parts(items, false, weight, ask, read)).await
+    }
+
     /// The same, where `ask` passes the part's keys to a script.
     pub(super) async fn for_each_script<'k, I: AsRef<Key<'k>>, T>(
         &self,
@@ -48,7 +59,7 @@ impl Store {
         ask: impl Fn(&Part<'_, I>, &RedisSession, &mut Pipeline),
         read: impl Fn(&Part<'_, I>, Vec<Value>) -> Result<Vec<T>, StoreError>,
     ) -> PerKey<T> {
-        self.in_parts(items, true, weight, ask, read).await
+        self.touching(items, self.in_parts(items, true, weight, ask, read)).await
     }
 
     async fn in_parts<'k, I: AsRef<Key<'k>>, T>(

@@ -14,6 +14,7 @@ use crate::daemon::config::Shard;
     after_help = "\
 Examples:
   keepwarm demo                  see it work, with no set-up
+  keepwarm scan                  see what your app keeps in Redis
   keepwarm init                  write a hotkeys.yaml to start from
   keepwarm check --connect       try hotkeys.yaml against Redis and the origins
   keepwarm run                   keep the listed keys warm
@@ -34,9 +35,20 @@ pub enum Command {
     /// Write a commented hotkeys.yaml to start from
     #[command(after_help = "\
 Examples:
-  keepwarm init                 hotkeys.yaml, and its schema for editors
-  keepwarm init -c shop.yaml    under another name")]
-    Init,
+  keepwarm init                                      hotkeys.yaml, and its schema for editors
+  keepwarm init -c shop.yaml                         under another name
+  keepwarm init --from-redis redis://cache:6379/0    with a group for each cache that is there")]
+    Init {
+        /// Draft a group for each likely cache in this Redis
+        #[arg(long, value_name = "URL")]
+        from_redis: Option<String>,
+    },
+    /// Sort a Redis's keys into templates, and show the hottest; it only reads, and needs no config
+    #[command(after_help = "\
+Examples:
+  keepwarm scan --redis redis://cache:6379/0    a sample, in a few seconds
+  keepwarm scan --all --json                    every key of the config's Redis, for a script")]
+    Scan(ScanArgs),
     /// Keep the listed keys warm until stopped
     #[command(after_help = "\
 Examples:
@@ -121,6 +133,19 @@ Examples:
 
 fn seconds_or_span(text: &str) -> Result<std::time::Duration, humantime::DurationError> {
     text.parse().map(std::time::Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}
+
+#[derive(Args)]
+pub struct ScanArgs {
+    /// Default: the config's Redis, or else REDIS_URL, or else the one on this machine
+    #[arg(long, value_name = "URL")]
+    pub redis: Option<String>,
+    /// Go through every key, however long that takes
+    #[arg(long)]
+    pub all: bool,
+    /// Print JSON in place of a table
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

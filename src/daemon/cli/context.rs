@@ -63,6 +63,7 @@ impl Context {
             config.groups.extend(rivals.iter().flatten().map(|&place| all[place].clone()));
         }
         let (store, metrics) = (Store::new(&config.redis)?, Metrics::new()?);
+        store.report_touches_at_once();
         if access == Access::Write {
             require_proof(&store, config.groups.iter().map(|group| &*group.spec));
         }

@@ -12,6 +12,7 @@ mod exit;
 mod explain;
 mod pause;
 mod run;
+mod scan;
 mod starter;
 mod status;
 mod text;
@@ -33,7 +34,8 @@ pub fn main() -> ExitCode {
     let verdict = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let verdict = runtime.block_on(async {
             match command {
-                Command::Init => starter::init(&config),
+                Command::Init { from_redis } => starter::init(&config, from_redis.as_deref()).await,
+                Command::Scan(args) => scan::scan(&config, args).await,
                 Command::Schema => starter::print_schema(),
                 Command::Completions { shell } => starter::print_completions(shell),
                 Command::Run(args) => run::run(&config, args).await,

@@ -10,16 +10,21 @@ use anyhow::{Context as _, bail};
 use clap::CommandFactory as _;
 use schemars::generate::SchemaSettings;
 
-use super::{args::Cli, exit::AllWell, text};
+use super::{args::Cli, exit::AllWell, scan, text};
 use crate::daemon::config::raw;
 
 const STARTER: &str = include_str!("../../../hotkeys.yaml");
 /// The starter's first line names this file.
 const SCHEMA_FILE: &str = "hotkeys.schema.json";
 
-pub fn init(path: &Path) -> AllWell {
+pub async fn init(path: &Path, from_redis: Option<&str>) -> AllWell {
     let cannot = |path: &Path| format!("cannot write {}", path.display());
-    if !create(path, STARTER).with_context(|| cannot(path))? {
+    let draft = match from_redis {
+        Some(url) if !path.exists() => Some(scan::draft(url).await?),
+        _ => None,
+    };
+    let drafted = draft.as_ref().map(|draft| format!("# yaml-language-server: $schema={SCHEMA_FILE}\n{}", draft.text));
+    if !create(path, drafted.as_deref().unwrap_or(STARTER)).with_context(|| cannot(path))? {
         bail!("{} is there already, and was left as it is; name another file with -c", path.display());
     }
     text::ok(format_args!("wrote {}", path.display()));
@@ -27,7 +32,10 @@ pub fn init(path: &Path) -> AllWell {
     if create(&beside, &format!("{:#}\n", schema())).with_context(|| cannot(&beside))? {
         text::ok(format_args!("wrote {}, for completion in editors", beside.display()));
     }
-    text::say("Next: set the key, the format and the query, and then run `keepwarm check --connect`.");
+    match draft {
+        Some(draft) => scan::explain(&draft),
+        None => text::say("Next: set the key, the format and the query, and then run `keepwarm check --connect`."),
+    }
     Ok(true)
 }
 

@@ -78,7 +78,7 @@ pub(super) fn resolve(
         }
         ids.into_iter().map(|id| id.0).collect()
     };
-    let lists = list::resolve_all(&at.child("lists"), raw.lists.unwrap_or_default(), key.parts(), scope)?;
+    let lists = list::resolve_all(&at.child("lists"), raw.lists.unwrap_or_default(), &key, scope)?;
     let bloom = raw.bloom.map(|raw| bloom::resolve(&at.child("bloom"), raw, source.as_ref(), scope)).transpose()?;
     let changes =
         changes::resolve_all(&at.child("changes"), raw.changes.unwrap_or_default(), &key, source.as_ref(), scope)?;

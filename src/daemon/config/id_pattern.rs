@@ -33,6 +33,11 @@ impl IdPattern {
         Self { key: key.clone(), ..self }
     }
 
+    /// Whether the group has an `id_pattern`.
+    pub fn is_custom(&self) -> bool {
+        self.custom.is_some()
+    }
+
     pub fn parts(&self) -> &Parts {
         self.key.parts()
     }

@@ -12,14 +12,15 @@ use super::{
     scalar::{Names, Text},
     scope::Scope,
 };
-use crate::model::{Parts, duration};
+use crate::model::{KeyTemplate, Millis, duration};
 
 const MOST_LISTS: usize = 1000;
+const SHORTEST_WINDOW: Millis = 3000;
 
 pub(super) fn resolve_all(
     at: &Field,
     raw: Vec<raw::List>,
-    parts: &Parts,
+    key: &KeyTemplate,
     scope: &Scope<'_>,
 ) -> Result<Vec<ListConfig>, Problem> {
     if raw.len() > MOST_LISTS {
@@ -27,7 +28,11 @@ pub(super) fn resolve_all(
     }
     let mut lists: Vec<ListConfig> = Vec::new();
     for (index, raw) in raw.into_iter().enumerate() {
-        let mut list = resolve(&at.item(index), raw, parts, scope)?;
+        let mut list = resolve(&at.item(index), raw, key, scope)?;
+        let discovers = |list: &ListConfig| matches!(list.source, ListSource::Discover { .. });
+        if discovers(&list) && lists.iter().any(discovers) {
+            return Err(at.item(index).problem("is a second discover list; keep one"));
+        }
         if lists.iter().any(|other| other.label == list.label) {
             list.label = format!("{} #{}", list.label, index + 1);
         }
@@ -36,26 +41,26 @@ pub(super) fn resolve_all(
     Ok(lists)
 }
 
-fn resolve(at: &Field, mut raw: raw::List, parts: &Parts, scope: &Scope<'_>) -> Result<ListConfig, Problem> {
+fn resolve(at: &Field, mut raw: raw::List, key: &KeyTemplate, scope: &Scope<'_>) -> Result<ListConfig, Problem> {
     at.forbid(&[("ca", raw.ca.is_some() && raw.http.is_none() && raw.nacos.is_none())], "is for http and nacos lists")?;
     let ca = match raw.nacos.as_mut().and_then(|nacos| nacos.ca.take()) {
         Some(_) if raw.ca.is_some() => return Err(at.child("ca").problem("is also under nacos; keep one")),
         Some(path) => pem(&at.child("nacos").child("ca"), Some(path), scope)?,
         None => pem(&at.child("ca"), raw.ca, scope)?,
     };
-    let (label, source, every) = match (raw.file, raw.nacos, raw.http, raw.sql, raw.redis) {
+    let (label, source, every) = match (raw.file, raw.nacos, raw.http, raw.sql, raw.redis, raw.discover) {
         (Some(file), ..) if file.0.contains("://") => {
             return Err(at.child("file").problem("is a URL; write http in place of file"));
         }
-        (Some(file), None, None, None, None) => (file.0.clone(), ListSource::File(scope.path(&file.0)), 200),
-        (None, Some(raw), None, None, None) => {
+        (Some(file), None, None, None, None, None) => (file.0.clone(), ListSource::File(scope.path(&file.0)), 200),
+        (None, Some(raw), None, None, None, None) => {
             let nacos = nacos(&at.child("nacos"), raw)?;
             (format!("nacos:{}", nacos.data_id), ListSource::Nacos(nacos), 500)
         }
-        (None, None, Some(url), None, None) => {
+        (None, None, Some(url), None, None, None) => {
             (site(&http_url(&at.child("http"), &url.0)?), ListSource::Http(url.0.into()), 5000)
         }
-        (None, None, None, Some(sql), None) => {
+        (None, None, None, Some(sql), None, None) => {
             let at = at.child("sql").child("origin");
             let origin = scope.origin(&at, &sql.origin.0)?;
             if origin.backend == Backend::Http {
@@ -63,17 +68,24 @@ fn resolve(at: &Field, mut raw: raw::List, parts: &Parts, scope: &Scope<'_>) -> 
             }
             (format!("sql:{}", origin.name), ListSource::Sql { origin, query: sql.query.0 }, 30_000)
         }
-        (None, None, None, None, Some(set)) => {
+        (None, None, None, None, Some(set), None) => {
             let top = set.top.map(|top| within(&at.child("redis").child("top"), top.0, 1..=1_000_000)).transpose()?;
             let decay = set.decay.is_some_and(|decay| decay.0);
             at.child("redis").forbid(&[("decay", decay && top.is_none())], "needs top, such as top: 1000")?;
             (format!("redis:{}", set.key.0), ListSource::Redis { key: set.key.0, top, decay }, 5000)
         }
-        _ => return Err(at.problem("needs exactly one of file, nacos, http, sql and redis")),
+        (None, None, None, None, None, Some(raw)) => {
+            ("discover".into(), discover(&at.child("discover"), raw, key)?, 1000)
+        }
+        _ => return Err(at.problem("needs exactly one of file, nacos, http, sql, redis and discover")),
     };
+    let parts = key.parts();
     let mut columns = raw.column.map(Names::into_texts).unwrap_or_default();
     columns.retain(|name| !name.is_empty());
-    let (is_sql, is_redis) = (matches!(source, ListSource::Sql { .. }), matches!(source, ListSource::Redis { .. }));
+    let (is_sql, is_redis) = (
+        matches!(source, ListSource::Sql { .. }),
+        matches!(source, ListSource::Redis { .. } | ListSource::Discover { .. }),
+    );
     let misplaced =
         [("column", is_redis && !columns.is_empty()), ("sheet", (is_sql || is_redis) && raw.sheet.is_some())];
     at.forbid(&misplaced, "is for lists that are tables")?;
@@ -100,6 +112,17 @@ fn resolve(at: &Field, mut raw: raw::List, parts: &Parts, scope: &Scope<'_>) -> 
         from,
         until,
     })
+}
+
+fn discover(at: &Field, raw: raw::Discover, key: &KeyTemplate) -> Result<ListSource, Problem> {
+    if key.prefix().is_empty() && key.as_str().ends_with('}') && key.placeholders().count() == 1 {
+        return Err(at.problem("would take every key in Redis for this group's; it needs a key with some fixed text"));
+    }
+    let top = within(&at.child("top"), raw.top.map_or(1000, |top| top.0), 1..=100_000)?;
+    let window = raw.window.map_or(600_000, |span| span.0.0);
+    within(&at.child("window"), duration(window), Duration::from_secs(1)..=Duration::from_secs(86_400))?;
+    // Redis notes an access to the second, and our own hide some of the app's.
+    Ok(ListSource::Discover { template: key.as_str().into(), top, window: window.max(SHORTEST_WINDOW) })
 }
 
 fn http_url(at: &Field, text: &str) -> Result<Url, Problem> {

@@ -255,9 +255,9 @@ pub struct Change {
     pub origin: Option<Text>,
 }
 
-/// One of file, nacos, http, sql and redis.
+/// One of file, nacos, http, sql, redis and discover.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a map with file, nacos, http, sql or redis")]
+#[serde(deny_unknown_fields, expecting = "a map with file, nacos, http, sql, redis or discover")]
 pub struct List {
     /// What to call the list in messages and metrics.
     pub name: Option<Text>,
@@ -268,6 +268,8 @@ pub struct List {
     pub http: Option<Text>,
     pub sql: Option<SqlList>,
     pub redis: Option<RedisList>,
+    /// The keys of this group's template that the app is reading.
+    pub discover: Option<Discover>,
     /// http and nacos: a PEM file with more authorities to trust.
     pub ca: Option<Text>,
     /// The column of a table or a query that holds the ids, or one for each listed part.
@@ -319,4 +321,13 @@ pub struct RedisList {
     pub top: Option<Scalar<usize>>,
     /// The scores are read counts: halve them every 5s. Default: false.
     pub decay: Option<Scalar<bool>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map such as {top: 1000, window: 10m}")]
+pub struct Discover {
+    /// The most keys to keep, the hottest first. Default: 1000.
+    pub top: Option<Scalar<usize>>,
+    /// A key is let go when the app has not read it for this long. Default: 10m.
+    pub window: Option<Scalar<Span>>,
 }

@@ -193,8 +193,21 @@ pub enum ListSource {
     File(PathBuf),
     Nacos(NacosSource),
     Http(Secret),
-    Sql { origin: Arc<OriginConfig>, query: String },
-    Redis { key: String, top: Option<usize>, decay: bool },
+    Sql {
+        origin: Arc<OriginConfig>,
+        query: String,
+    },
+    Redis {
+        key: String,
+        top: Option<usize>,
+        decay: bool,
+    },
+    /// The keys of `template` that the app has read within `window`.
+    Discover {
+        template: String,
+        top: usize,
+        window: Millis,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -83,11 +83,12 @@ impl List {
         limiters: &Limiters,
         changes: &watch::Sender<u64>,
     ) -> Result<Self, String> {
+        let identity = identity(&group.name, config);
         Ok(Self {
             config: config.clone(),
             group: group.clone(),
-            source: ListFetcher::new(config, store, limiters)?,
-            identity: identity(&group.name, config),
+            source: ListFetcher::new(config, identity, store, limiters)?,
+            identity,
             store: store.clone(),
             state: Mutex::default(),
             changes: changes.clone(),
@@ -304,6 +305,8 @@ impl List {
         }
         match (ids_before, ids) {
             (None, Some(ids)) => info!(group, list, ids = ids.len(), "list loaded"),
+            // It changes all the time.
+            _ if matches!(self.source, ListFetcher::Discover(_)) => {}
             (Some(old), Some(ids)) if !Arc::ptr_eq(old, ids) => {
                 let added = ids.positions_in(old).filter(Option::is_none).count();
                 info!(group, list, ids = ids.len(), added, removed = old.len() + added - ids.len(), "list changed");

@@ -1,5 +1,6 @@
 //! Where a group's ids come from. A list that cannot be read keeps its last good ids.
 
+mod discovered;
 pub mod document;
 mod fetched;
 mod file;
@@ -16,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::list::List;
-pub use self::list::ListReport;
+pub use self::{list::ListReport, source::identity};
 use super::{config::GroupConfig, origin::Limiters};
 use crate::{
     model::{IdSet, Millis},

@@ -12,6 +12,7 @@ use std::{
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
+    discovered::Discovered,
     fetched::{Content, Fetched},
     file::File,
     http::Http,
@@ -32,6 +33,7 @@ pub enum ListFetcher {
     Http(Http),
     Sql { limiter: Arc<Limiter>, query: String, columns: Vec<String> },
     Redis { store: Store, key: String, top: Option<usize>, was_empty: AtomicBool },
+    Discover(Discovered),
 }
 
 /// A digest of all that decides which ids a list gives. A new password, window or name leaves it the same.
@@ -45,13 +47,14 @@ pub fn identity(group: &str, config: &ListConfig) -> u128 {
         ListSource::Http(url) => serde_json::json!(["http", url.expose()]),
         ListSource::Sql { origin, query } => serde_json::json!(["sql", origin.address, query]),
         ListSource::Redis { key, top, .. } => serde_json::json!(["redis", key, top]),
+        ListSource::Discover { template, .. } => serde_json::json!(["discover", template]),
     };
     let column = (!config.columns.is_empty()).then(|| config.columns.join("\0"));
     xxh3_128(serde_json::json!([group, source, column, config.sheet]).to_string().as_bytes())
 }
 
 impl ListFetcher {
-    pub fn new(config: &ListConfig, store: &Store, limiters: &Limiters) -> Result<Self, String> {
+    pub fn new(config: &ListConfig, identity: u128, store: &Store, limiters: &Limiters) -> Result<Self, String> {
         Ok(match &config.source {
             ListSource::File(path) => Self::File(File::new(path)),
             ListSource::Nacos(nacos) => Self::Nacos(Nacos::new(nacos, config.ca.as_deref())?),
@@ -64,6 +67,7 @@ impl ListFetcher {
             ListSource::Redis { key, top, .. } => {
                 Self::Redis { store: store.clone(), key: key.clone(), top: *top, was_empty: AtomicBool::new(false) }
             }
+            ListSource::Discover { .. } => Self::Discover(Discovered::new(store.clone(), identity)),
         })
     }
 
@@ -94,6 +98,12 @@ impl ListFetcher {
                 let is_empty = ids.entries() == 0;
                 // Redis has no empty sets, so one that is deleted and built again is briefly absent.
                 was_empty.swap(is_empty, Ordering::Relaxed) || !is_empty
+            }
+            Self::Discover(discovered) => {
+                let found = discovered.fetch().await.map_err(|error| error.to_string())?;
+                // They were chosen under an id_pattern that may have changed since.
+                let _ = found.iter().filter(|id| pattern.check(id).is_ok()).try_for_each(|id| add("id", id));
+                true
             }
         };
         refusal?;

@@ -30,6 +30,7 @@ use crate::{
         metrics::Metrics,
         origin::{Budget, Limiters, Sharing},
         overlap,
+        reads::Discoverer,
         requests::Follower,
         scheduler::Event,
         web::{self, GroupView, SharedState, View},
@@ -40,6 +41,7 @@ use crate::{
 
 /// How long the batches under way get to finish at shutdown. The others' locks are released.
 const DRAIN: Duration = Duration::from_secs(5);
+const LAST_REPORT: Duration = Duration::from_millis(200);
 
 pub(super) struct RunningGroup {
     pub view: GroupView,
@@ -129,6 +131,8 @@ impl Supervisor {
             tasks.spawn("Redis's health", redis::follow_health(store.clone(), routes())),
             tasks.spawn("Redis's evictions", redis::follow_evictions(store.clone(), shared.evictions.clone())),
             tasks.spawn("pauses and other replicas", replicas::run(store.clone(), routes())),
+            tasks.spawn("reporting touches", store.report_touches()),
+            tasks.spawn("discovery", Discoverer::new(store.clone()).run(routes())),
         ];
         let ended = tokio::select! {
             () = shutdown => Ok(()),
@@ -141,7 +145,7 @@ impl Supervisor {
         for group in self.groups.into_values().filter(|group| !group.driver.is_finished()) {
             end(group.driver).await;
         }
-        store.settle().await;
+        let _ = tokio::join!(store.settle(), tokio::time::timeout(LAST_REPORT, store.send_touches(false)));
         tracing::info!("stopped");
         ended
     }

@@ -1,0 +1,8 @@
+//! Which keys the app reads, as told by Redis's own notes for eviction.
+
+mod discoverer;
+mod heat;
+mod observer;
+mod ranking;
+
+pub use self::discoverer::Discoverer;

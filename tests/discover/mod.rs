@@ -1,0 +1,5 @@
+//! Finding the keys that the app reads.
+
+mod app;
+mod list;
+mod scan;

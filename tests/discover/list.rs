@@ -14,6 +14,14 @@ fn wait_for_listed(service: &Service, count: usize) {
     wait_until(&format!("{count} discovered ids"), || listed(service) == count);
 }
 
+/// Under LFU that takes longer than most waits may, so each key that goes starts a new one.
+#[track_caller]
+fn wait_until_let_go(service: &Service, left: usize) {
+    while let Some(before) = Some(listed(service)).filter(|&count| count > left) {
+        wait_until("a key to be let go", || listed(service) < before);
+    }
+}
+
 /// Two replicas follow the app to other keys, and stop loading when it stops reading.
 fn follows_the_app(config: &str, client: impl Fn() -> Client) {
     let (shop, app) = (Shop::with_items(100), App::start(client(), Some(4)));
@@ -23,9 +31,11 @@ fn follows_the_app(config: &str, client: impl Fn() -> Client) {
     app.read(1..=10);
     wait_until_kept(&shop, 1..=10);
     app.read(11..=20);
+    wait_until("the new keys to be loaded", || (11..=20).all(|id| shop.loads_of(id) > 0));
+    wait_until_let_go(&replicas[0], 10);
     wait_until_kept(&shop, 11..=20);
     app.stop_reading();
-    replicas.iter().for_each(|replica| wait_for_listed(replica, 0));
+    replicas.iter().for_each(|replica| wait_until_let_go(replica, 0));
     wait_until("the loads to stop", || loaded_in_a_lifetime(&shop).is_empty());
     assert!(loaded_in_a_lifetime(&shop).is_empty(), "keys came back though nobody read them");
     assert!(shop.loaded().iter().all(|&id| id <= 20), "a key that was only written was loaded");

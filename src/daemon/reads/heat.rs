@@ -15,8 +15,8 @@ const ACCESSES_IN_A_TOUCH: f32 = 2.0;
 const DOUBT: f32 = 0.001;
 /// A high counter rises seldom even while its key is read. So it is given this many of its usual gaps,
 const GAPS: f32 = 8.0;
-/// though no longer than this.
-const LONGEST_PATIENCE: Millis = 300_000;
+/// though no longer than this many windows.
+const MOST_WINDOWS: Millis = 5;
 /// What is left of earlier samples after each new one. A counter's rises are rare, so they are remembered for longer.
 const MEMORY_OF_IDLE_TIMES: f32 = 0.88;
 const MEMORY_OF_COUNTERS: f32 = 0.97;
@@ -78,7 +78,7 @@ impl Heat {
     }
 
     pub fn was_read_within(&self, window: Millis) -> bool {
-        self.quiet.is_some_and(|quiet| quiet <= window.max(self.patience))
+        self.quiet.is_some_and(|quiet| quiet <= self.patience.clamp(window, MOST_WINDOWS * window))
     }
 
     pub fn is_absent(&self) -> bool {
@@ -150,7 +150,7 @@ impl Heat {
         let is_read = self.rises > 0 && chance_of_at_least(self.rises, self.own_rises) < DOUBT;
         if is_read {
             let patience = GAPS * accesses_per_rise(now) / self.rate() * 1000.0;
-            (self.quiet, self.patience) = (Some(0), (patience as Millis).min(LONGEST_PATIENCE));
+            (self.quiet, self.patience) = (Some(0), patience as Millis);
         }
         if is_read || self.own_rises >= self.rises as f32 {
             (self.rises, self.own_rises) = (0, 0.0);

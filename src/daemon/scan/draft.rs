@@ -68,7 +68,7 @@ pub fn draft(survey: &Survey, url: &str, is_cluster: bool) -> Draft {
     let url = quoted(address.as_ref().filter(|_| needs_password).map_or(url, Url::as_str));
     let mut text = String::from(
         "#\n# Drafted from the keys in Redis. Each line that is marked GUESS needs your answer.\n\
-         # Then run `keepwarm check --connect`, and start with `keepwarm run`.\n\nredis:\n"
+         # Then run `keepwarm check --connect`, and start with `keepwarm run`.\n\nredis:\n",
     );
     text += &if is_cluster { format!("  cluster: [{url}]\n") } else { format!("  url: {url}\n") };
     text.extend(needs_password.then_some("  password: ${REDIS_PASSWORD}\n"));

@@ -34,6 +34,8 @@ impl Relay {
 
     fn command(&self, request: Request) -> Command {
         let (effect, keys) = commands::keys_of(&request).unwrap_or((Effect::Read, Vec::new()));
+        // What the app reads to build a value for keepwarm is not in demand for that.
+        keys.iter().for_each(|&at| self.port.upstream.store.note_touch(&request.words[at]));
         let effect = if self.port.scripts.include(&request) { Effect::Delete } else { effect };
         Command { request, effect, keys, database: self.database }
     }

@@ -17,7 +17,10 @@ fn warm_loads_and_confirms_what_is_missing_and_force_reloads_the_rest() {
     assert_eq!(shop.loaded()[2400..], [7, 7]);
 
     project.keepwarm(&["warm", "--force"]).expect(0);
-    assert_eq!(shop.loaded().len(), 2402 + 1200);
+    // The deleted key is still being confirmed, so it may be loaded once more.
+    let mut loads = shop.loads();
+    assert!(loads.remove(&7).is_some_and(|loads| loads >= 5));
+    assert_eq!(loads, (1..=1200).filter(|&id| id != 7).map(|id| (id, 3)).collect());
     assert_eq!(version(redis.get("item:1200")), Some(2));
 }
 

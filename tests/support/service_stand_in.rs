@@ -103,7 +103,7 @@ pub struct StandIn {
 
 impl StandIn {
     pub fn start(vendor: Vendor, redis_port: u16) -> Self {
-        let listener = TcpListener::bind(("127.0.0.1", super::free_port())).unwrap();
+        let listener = TcpListener::bind(("127.0.0.1", 0)).unwrap();
         let stand_in = Self { port: listener.local_addr().unwrap().port(), closed: Arc::default() };
         let closed = stand_in.closed.clone();
         thread::spawn(move || {

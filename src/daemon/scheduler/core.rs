@@ -26,6 +26,8 @@ use crate::{
 
 /// Keys in one batch that needs no origin.
 const INSPECTED_AT_ONCE: usize = 2000;
+/// A batch frees its place at the origin before it commits. This bounds those that wait for a slower Redis.
+const BYTES_IN_FLIGHT: usize = LARGEST_BATCH * 3 / 2;
 /// Keys not inspected yet are inspected out of turn once the origin has kept a batch waiting this long.
 const STUCK: Millis = 100;
 /// A listed key lets requested keys go first only while it has this long left, and most of `refresh_ahead`.
@@ -68,6 +70,7 @@ struct Work {
     asking: Option<(Priority, Millis)>,
     /// Batches that load or extend.
     in_flight: usize,
+    keys_in_flight: usize,
     /// Rows to inspect out of turn, and whether some are being inspected.
     to_top_up: Vec<u32>,
     is_topping_up: bool,
@@ -277,7 +280,8 @@ impl Scheduler {
     }
 
     fn ask_to_refresh(&mut self, now: Millis) {
-        if self.work.is_paused || !self.table.any_ready() {
+        let is_full = self.work.keys_in_flight * self.work.value_size >= BYTES_IN_FLIGHT;
+        if self.work.is_paused || is_full || !self.table.any_ready() {
             return;
         }
         if self.settings.spec.mode == Mode::Extend {
@@ -310,6 +314,7 @@ impl Scheduler {
         let rows = self.table.take(most.max(1), self.priority(now) == Priority::Urgent);
         if !rows.is_empty() {
             self.work.in_flight += 1;
+            self.work.keys_in_flight += rows.len();
             self.start(task, rows.into_iter().map(|index| (index, false)));
         }
     }
@@ -373,7 +378,10 @@ impl Scheduler {
     fn end(&mut self, batch: &Batch, reports: &[Report], now: Millis) {
         let is_refresh = matches!(batch.task, Task::Load | Task::Extend);
         match batch.task {
-            Task::Load | Task::Extend => self.work.in_flight -= 1,
+            Task::Load | Task::Extend => {
+                self.work.in_flight -= 1;
+                self.work.keys_in_flight -= batch.planned;
+            }
             Task::TopUp => self.work.is_topping_up = false,
             Task::FollowUp => self.changes.end(now),
             Task::Sweep(sweep) => {

@@ -2,7 +2,7 @@
 
 use super::{
     encoding::{SPRING_NULL, encoding_of, is_json},
-    envelope::{custom_envelope, expiry_beside, members, own_envelope},
+    envelope::{custom_envelope, expiry_beside, inner_expiry, members, own_envelope},
 };
 use crate::model::{Encoding, Format, GroupSpec, Millis, NEVER, Value};
 
@@ -38,7 +38,9 @@ pub fn decode<'a>(spec: &GroupSpec, value: &'a Value) -> Result<Decoded<'a>, For
     let bare = |data| Ok(Decoded { data, expire_at: NEVER });
     let bytes = value.bytes();
     match value.as_string() {
-        _ if spec.format == Format::App => return bare(Some(bytes)),
+        _ if spec.format == Format::App => {
+            return Ok(Decoded { data: Some(bytes), expire_at: inner_expiry(bytes).unwrap_or(NEVER) });
+        }
         Some(bytes) if spec.null_value.as_deref() == Some(bytes) || bytes == SPRING_NULL => return bare(None),
         _ if value.kind() != spec.kind => return Err(Foreign::Encoding(encoding_of(value))),
         None => return bare(Some(bytes)),

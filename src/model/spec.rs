@@ -156,6 +156,11 @@ impl Timing {
         ((life as f64 * self.refresh_ahead as f64 / self.ttl as f64) as Millis).min(self.longest_ahead)
     }
 
+    /// How much of a `life` that the app gave counts as fresh.
+    pub fn within_ttl(&self, life: Millis) -> Millis {
+        if self.is_nominal { life } else { life.min(self.ttl) }
+    }
+
     /// How long to expect that a value may be fresh for.
     pub fn longest_life(&self) -> Millis {
         if self.is_nominal { DAY } else { self.ttl }

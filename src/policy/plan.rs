@@ -15,6 +15,8 @@ use crate::{
 /// For about this long after the app's delete or a cutover, the origin may still give the old row:
 /// a transaction commits late, or a database replica lags.
 const SETTLING: Millis = 120_000;
+/// A time inside a new value that leaves it less than this is not its expiry.
+const SHORTEST_INNER_LIFE: Millis = 100;
 
 /// One request to an origin.
 #[derive(Clone, Copy, Debug)]
@@ -84,7 +86,8 @@ pub fn plan(spec: &GroupSpec, data: Data, before: Before<'_>, load: &Load, rando
     if held == Held::Value && in_whole_seconds(&spec.format) {
         end -= end % 1000;
     }
-    let ahead = timing.ahead_of(end - load.began);
+    let fresh_until = if spec.format == Format::App { fresh_for_the_app(spec, &data, end, load) } else { end };
+    let ahead = timing.ahead_of(fresh_until - load.began);
     let mut record = Record {
         keep_until: if is_short_lived {
             load.began + unlisted_marker_life(timing)
@@ -92,8 +95,8 @@ pub fn plan(spec: &GroupSpec, data: Data, before: Before<'_>, load: &Load, rando
             end.max(load.began + record_life(timing))
         },
         loaded_at: load.began,
-        due_at: due_before(end, ahead).min(load.cutovers.next),
-        fresh_until: end.min(load.cutovers.next),
+        due_at: due_before(fresh_until, ahead).min(load.cutovers.next),
+        fresh_until: fresh_until.min(load.cutovers.next),
         expires_at: data.ttl.map_or(0, |_| end),
         digest: Content::ABSENT,
         settings: spec.fingerprint,
@@ -126,6 +129,13 @@ pub fn plan(spec: &GroupSpec, data: Data, before: Before<'_>, load: &Load, rando
         }
     };
     (limit > load.ended).then_some(Plan { value, record })
+}
+
+/// An app may give a key a long TTL, and stop using the value sooner, by an expiry inside it.
+fn fresh_for_the_app(spec: &GroupSpec, data: &Data, end: Millis, load: &Load) -> Millis {
+    let inner = data.value.as_ref().and_then(|value| format::inner_expiry(value.bytes()));
+    let inner = inner.filter(|&inner| inner > load.ended + SHORTEST_INNER_LIFE).unwrap_or(NEVER);
+    inner.min(load.ended + spec.timing.within_ttl(end - load.ended))
 }
 
 /// `Some` if the key must stay as it is, with what to remember of the app's serialisation.

@@ -258,6 +258,22 @@ fn a_value_that_the_app_built_gets_the_apps_ttl_and_is_due_in_proportion() {
     assert_eq!(last_moment(&spec, &record), START + 6000);
 }
 
+#[test]
+fn a_value_with_a_long_ttl_of_the_apps_is_due_by_the_groups_ttl_or_by_an_expiry_inside_it() {
+    const DAY: Millis = 24 * 60 * MINUTE;
+    let spec = spec(Format::App);
+    let confirmed = Assessment { ours: confirmed(&spec, Some(ROW)).record, ..Assessment::of(KeyStatus::MISSING) };
+    let before = Before { content: &Content::Absent, assessment: &confirmed, listed: true };
+    for (inside, built_due, theirs_fresh) in [(DAY, 20, 30), (3 * MINUTE, 2, 3), (-MINUTE, 20, -1)] {
+        let value = format!(r#"{{"value":7,"expires":{}}}"#, START + inside);
+        let built = Data { value: Some(value.as_str().into()), ttl: Some(DAY) };
+        let record = plan(&spec, built, before, &instant(START), 0.0).unwrap().record;
+        assert_eq!((record.due_at, record.expires_at), (START + built_due * MINUTE, START + DAY));
+        let theirs = status(&spec, &theirs(value.as_bytes(), START + DAY), START);
+        assert_eq!(theirs.fresh_until, START + theirs_fresh * MINUTE);
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Default::default() })]
 

@@ -15,7 +15,7 @@ pub(super) fn life(spec: &GroupSpec, record: &Record) -> Millis {
         Held::NullMarker | Held::Absence => spec.timing.null_ttl,
         _ if is_short_lived(&spec.timing, record) => spec.timing.null_ttl.min(spec.timing.ttl),
         _ if spec.format == Format::App && (1..NEVER).contains(&record.expires_at) => {
-            record.expires_at - record.loaded_at
+            spec.timing.within_ttl(record.expires_at - record.loaded_at)
         }
         Held::Value | Held::Theirs | Held::Withheld => spec.timing.ttl,
     }

@@ -27,6 +27,14 @@ fn a_ttl_of_a_day_is_left_alone_and_is_what_the_metrics_and_the_page_show() {
 }
 
 #[test]
+fn the_groups_ttl_brings_a_reload_forward_and_leaves_the_key_the_apps_ttl() {
+    let site = Site::new("ttl: 2s", page("GET KEY; SET KEY v EX 86400", 200));
+    let service = site.project.run();
+    service.wait_for_refreshes("written", 4);
+    assert!(site.redis.call::<i64>(&["TTL", "k:7"]) > 86_000);
+}
+
+#[test]
 fn refresh_ahead_needs_no_ttl() {
     let site = Site::new("refresh_ahead: 10m", page("GET KEY; SET KEY v EX 86400", 200));
     site.warm().expect(0);

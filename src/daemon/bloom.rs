@@ -56,8 +56,8 @@ impl Builder {
         Self { group, config, store, limiter, counters, summaries, started_at: 0, reconnected_at: 0 }
     }
 
-    /// Never returns.
-    pub async fn run(mut self) {
+    /// Never returns. It reports why a rebuild failed, and then that the filter is up to date.
+    pub async fn run(mut self, report: impl Fn(Option<String>)) {
         let _ = self.store.connect().await;
         self.started_at = self.store.now();
         let (mut generation, mut failures, mut retry_at) = (None, 0, 0);
@@ -78,11 +78,13 @@ impl Builder {
                         error = format!("{error:#}"),
                         "cannot rebuild the Bloom filter"
                     );
+                    report(Some(format!("{error:#}")));
                     failures += 1;
                     retry_at = self.store.now() + policy::backoff(failures, 2000, 600_000, fastrand::f64());
                 }
             } else if built.is_some_and(|header| !self.is_due(&header)) {
                 (failures, retry_at) = (0, 0);
+                report(None);
             }
             tokio::time::sleep(POLL).await;
         }

@@ -158,7 +158,7 @@ impl GroupCounters {
                 Outcome::Failed(_) => refreshes[4] += 1,
                 Outcome::Withheld => refreshes[5] += 1,
                 Outcome::Extended => refreshes[6] += 1,
-                Outcome::Busy => busy += 1,
+                Outcome::Busy | Outcome::AppLocked => busy += 1,
                 Outcome::Unreachable(_) => unreachable = true,
                 Outcome::NotDue | Outcome::Paused | Outcome::Deferred => {}
             }

@@ -1,6 +1,6 @@
 //! A compact, ordered set of ids.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, sync::Arc};
 
 /// The longest id, in bytes.
 pub const LONGEST_ID: usize = 256;
@@ -126,6 +126,16 @@ impl IdSet {
         ids.build()
     }
 
+    /// The same set, at no cost, if `other` has none of its ids.
+    pub fn without(self: Arc<Self>, other: &Self) -> Arc<Self> {
+        if other.is_empty() || self.positions_in(other).all(|place| place.is_none()) {
+            return self;
+        }
+        Arc::new(
+            self.iter().zip(self.positions_in(other)).filter_map(|(id, place)| place.is_none().then_some(id)).collect(),
+        )
+    }
+
     /// For each id of this set in turn, its position in `other`. Linear in both.
     pub fn positions_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Option<usize>> + 'a {
         let mut others = other.iter().enumerate().peekable();
@@ -134,6 +144,14 @@ impl IdSet {
             others.next_if(|(_, other)| *other == id).map(|(place, _)| place)
         })
     }
+}
+
+/// The ids that are never to be loaded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Excluded {
+    pub ids: Arc<IdSet>,
+    /// A list of them has never loaded, so any id that is new to the group may be among them.
+    pub is_incomplete: bool,
 }
 
 impl<S: AsRef<str>> FromIterator<S> for IdSet {

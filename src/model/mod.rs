@@ -14,7 +14,7 @@ mod time;
 mod value;
 
 pub use encoding::{AppEncoding, Encoding};
-pub use ids::{IdSet, IdSetBuilder, LONGEST_ID};
+pub use ids::{Excluded, IdSet, IdSetBuilder, LONGEST_ID};
 pub use key::KeyTemplate;
 pub use loaded::Loaded;
 pub use observed::{Content, Expiry, Observed, digest};

@@ -2,6 +2,7 @@
 
 use super::{
     extend,
+    foreign::ForeignKind,
     status::{Assessment, KeyStatus, Moment, after_expiry, status_of_ours},
     timing::{due_before, is_short_lived, last_moment, life, record_life},
 };
@@ -104,7 +105,8 @@ impl Key<'_> {
     fn absent(&self) -> Assessment {
         let app_encoding = self.remembered();
         if let Some(app) = app_encoding.filter(|app| app.foreign) {
-            let status = KeyStatus { state: State::Foreign, due_at: NEVER, ..KeyStatus::MISSING };
+            let foreign = Some(ForeignKind::Expected);
+            let status = KeyStatus { state: State::Foreign, foreign, due_at: NEVER, ..KeyStatus::MISSING };
             let (foreign, note) = (Some(Foreign::Expected(app.encoding)), self.prolonged(self.record));
             return Assessment { foreign, app_encoding, note, ..Assessment::of(status) };
         }
@@ -126,7 +128,13 @@ impl Key<'_> {
             } else {
                 self.prolonged(app_encoding.and(self.record))
             },
-            ..Assessment::of(KeyStatus { state: State::Foreign, due_at, expires_at, ..KeyStatus::MISSING })
+            ..Assessment::of(KeyStatus {
+                state: State::Foreign,
+                foreign: Some(why.into()),
+                due_at,
+                expires_at,
+                ..KeyStatus::MISSING
+            })
         }
     }
 

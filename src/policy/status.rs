@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::timing::{due_before, last_moment, life};
+use super::{
+    foreign::ForeignKind,
+    timing::{due_before, last_moment, life},
+};
 use crate::{
     format::Foreign,
     model::{AppEncoding, Cutovers, Expiry, GroupSpec, Held, Millis, NEVER, Record, State},
@@ -27,6 +30,8 @@ pub struct Moment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyStatus {
     pub state: State,
+    /// Why the state is foreign.
+    pub foreign: Option<ForeignKind>,
     /// When the load of our own value began. `None` if the key does not hold one.
     pub loaded_at: Option<Millis>,
     pub due_at: Millis,
@@ -52,6 +57,7 @@ pub struct KeyStatus {
 impl KeyStatus {
     pub const MISSING: Self = Self {
         state: State::Missing,
+        foreign: None,
         loaded_at: None,
         due_at: 0,
         fresh_until: 0,
@@ -125,8 +131,14 @@ pub fn status_of_ours(spec: &GroupSpec, record: &Record, expiry: Expiry, moment:
         (Held::Absence, false) => State::Missing,
         (_, false) => State::Stale,
     };
+    let foreign = (record.held == Held::Withheld).then_some(match record.app_encoding {
+        None => ForeignKind::LoadedInteger,
+        Some(_) if expiry.at == 0 => ForeignKind::Expected,
+        Some(_) => ForeignKind::Mismatch,
+    });
     KeyStatus {
         state,
+        foreign,
         loaded_at: (record.held != Held::Withheld).then_some(record.loaded_at),
         due_at,
         fresh_until,

@@ -67,8 +67,10 @@ pub struct Demand {
 pub enum Outcome {
     /// Nothing was needed, or somebody else had just done it.
     NotDue,
-    /// Another replica or the app holds the lock.
+    /// Another replica holds the key's lock.
     Busy,
+    /// The app holds its own rebuild lock.
+    AppLocked,
     Paused,
     /// The batch had no room for it, and the origin was not asked.
     Deferred,

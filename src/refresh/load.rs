@@ -39,7 +39,7 @@ impl Refresher {
             reports[claim.index].outcome = match taken.next() {
                 Some(Ok(true)) => return true,
                 Some(Err(error)) => Outcome::Unreachable(error),
-                _ => Outcome::Busy,
+                _ => Outcome::AppLocked,
             };
             false
         });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use redis::{ConnectionAddr, ErrorKind, RedisError, ServerErrorKind};
 
 const TIMED_OUT: &str = "no answer in time";
+const FULL: &str = "out of memory: it has reached 'maxmemory', and refuses writes (OOM)";
 
 /// The message holds no secret and no cached value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -76,8 +77,7 @@ impl From<RedisError> for StoreError {
             // These would quote the reply, which may be a cached value.
             ErrorKind::Parse | ErrorKind::UnexpectedReturnType => Self::unexpected_reply().message,
             _ if error.is_timeout() => TIMED_OUT.into(),
-            // An unknown command is quoted with its arguments.
-            _ => error.to_string().split(", with args beginning").next().unwrap_or_default().into(),
+            _ => plain_words(&error.to_string()).into(),
         };
         // Before Redis 7 a script wraps the error of a command that it ran.
         let demoted = error.kind() == ErrorKind::Server(ServerErrorKind::ReadOnly) || message.contains("READONLY");
@@ -85,6 +85,18 @@ impl From<RedisError> for StoreError {
         let redial =
             demoted || error.code() == Some("CROSSSLOT") || error.is_io_error() || error.is_unrecoverable_error();
         Self { message, code: error.code().map(Into::into), redial }
+    }
+}
+
+/// A server's error, without the hash of the script that met it, and without a command's arguments.
+fn plain_words(error: &str) -> &str {
+    let error = error.split(", with args beginning").next().unwrap_or_default();
+    // Redis 7 puts the hash after the error, and older ones before it.
+    match (error.split_once(" script: "), error.split_once("(call to f_")) {
+        _ if error.contains("'maxmemory'") => FULL,
+        (_, Some((_, after))) => after.split_once("): ").map_or(error, |(_, words)| words),
+        (Some((words, after)), _) if after.contains("@user_script") => words,
+        _ => error,
     }
 }
 

@@ -11,6 +11,7 @@ mod control;
 mod dial;
 mod dialect;
 mod error;
+mod exclusions;
 mod handle;
 mod hot;
 mod inspect;
@@ -38,6 +39,7 @@ pub use self::{
     control::Memory,
     dial::choose_tls_provider,
     error::StoreError,
+    exclusions::DELETIONS_LIFE,
     handle::{PerKey, Store},
     inspect::ValueSize,
     keys::Key,

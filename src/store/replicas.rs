@@ -33,7 +33,21 @@ pub fn settings_tag(spec: &GroupSpec) -> u64 {
 pub struct Replicas {
     /// 0 if there has been none lately.
     pub notice: u64,
-    pub running: Vec<Announcement>,
+    /// By their names.
+    pub running: HashMap<String, Announcement>,
+    stopped: Vec<String>,
+}
+
+impl Announcement {
+    /// Whether it keeps the keys of this group, with any settings.
+    pub fn keeps(&self, spec: &GroupSpec) -> bool {
+        let template = settings_tag(spec) >> 32;
+        self.settings.iter().any(|tag| tag >> 32 == template)
+    }
+}
+
+fn report_key(replica: &str) -> String {
+    format!("keepwarm:report:{replica}")
 }
 
 impl Store {
@@ -57,21 +71,45 @@ impl Store {
 
     /// It also deletes the entries of those that have stopped.
     pub async fn replicas(&self) -> Result<Replicas, StoreError> {
+        let replicas = self.read_replicas().await?;
+        if !replicas.stopped.is_empty() {
+            self.query::<()>(redis::cmd("HDEL").arg(KEY).arg(&replicas.stopped)).await?;
+        }
+        Ok(replicas)
+    }
+
+    pub async fn read_replicas(&self) -> Result<Replicas, StoreError> {
         let fields: HashMap<String, Vec<u8>> = self.query(redis::cmd("HGETALL").arg(KEY)).await?;
-        let (mut replicas, mut stopped) = (Replicas::default(), Vec::new());
+        let mut replicas = Replicas::default();
         for (field, bytes) in fields {
             let mut numbers = bytes.as_chunks().0.iter().map(|&number| u64::from_be_bytes(number));
             match (numbers.next(), numbers.next()) {
                 (Some(notice), _) if field == NOTICE => replicas.notice = notice,
                 (Some(until), Some(notice)) if until as Millis > self.now() => {
-                    replicas.running.push(Announcement { until: until as Millis, notice, settings: numbers.collect() });
+                    let announcement = Announcement { until: until as Millis, notice, settings: numbers.collect() };
+                    replicas.running.insert(field, announcement);
                 }
-                _ => stopped.push(field),
+                _ => replicas.stopped.push(field),
             }
         }
-        if !stopped.is_empty() {
-            self.query::<()>(redis::cmd("HDEL").arg(KEY).arg(stopped)).await?;
-        }
         Ok(replicas)
+    }
+
+    /// What a replica has to tell `status`. `None` deletes it.
+    pub async fn set_report(&self, replica: &str, report: Option<&str>) -> Result<(), StoreError> {
+        let key = report_key(replica);
+        match report {
+            Some(report) => self.query(redis::cmd("SET").arg(key).arg(report).arg("PX").arg(KEY_LIFE)).await,
+            None => self.query(redis::cmd("DEL").arg(key)).await,
+        }
+    }
+
+    /// `false` if Redis has lost it.
+    pub async fn renew_report(&self, replica: &str) -> Result<bool, StoreError> {
+        self.query(redis::cmd("PEXPIRE").arg(report_key(replica)).arg(KEY_LIFE)).await
+    }
+
+    pub async fn report(&self, replica: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        self.query(redis::cmd("GET").arg(report_key(replica))).await
     }
 }

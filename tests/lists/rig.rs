@@ -27,6 +27,7 @@ pub fn list(source: ListSource) -> ListConfig {
         every,
         from: None,
         until: None,
+        excludes: false,
     }
 }
 

@@ -79,7 +79,7 @@ Examples:
 Examples:
   keepwarm status                            a line for each group
   keepwarm status product --json             one group, for a script
-  keepwarm status --at '2027-11-11 00:00'    are the sale's keys warm yet?")]
+  keepwarm status --at '2027-11-11 00:00'    will the sale's keys be warm then?")]
     Status(StatusArgs),
     /// Show one key: its group, lists, age, TTL and locks, and its value beside the origin's
     #[command(after_help = "\
@@ -183,7 +183,7 @@ pub struct WarmArgs {
     /// With --dry-run: compare a sample of what Redis holds with what would be written
     #[arg(long, requires = "dry_run")]
     pub diff: bool,
-    /// Use the lists as they will be at this time
+    /// Use the lists as they will be at this time, and say whether it will be covered
     #[arg(long, value_name = "TIME")]
     pub at: Option<String>,
 }
@@ -195,7 +195,7 @@ pub struct StatusArgs {
     /// Print JSON in place of a table
     #[arg(long)]
     pub json: bool,
-    /// Use the lists as they will be at this time
+    /// Use the lists as they will be at this time, and say whether it will be covered
     #[arg(long, value_name = "TIME")]
     pub at: Option<String>,
 }

@@ -5,9 +5,8 @@ use std::{ops::ControlFlow, path::Path, sync::Arc};
 use futures_util::{StreamExt as _, stream};
 
 use super::{
-    context::{Access, Context, Inventory, ListProblems},
-    diff,
-    dry_run::{DryRun, Needs},
+    context::{Access, Context, ListProblems},
+    diff, dry_run,
     exit::AllWell,
     text,
 };
@@ -16,15 +15,17 @@ use crate::{
         changes,
         config::ListSource,
         driver,
+        dry_run::{Inventory, Needs, Sample},
         origin::{IdQuery, Origin, OriginError},
         supervisor::Prepared,
+        verdict,
     },
     model::{IdSet, NEVER},
     refresh::{Demand, Job, Outcome, require_proof},
     store::StoreError,
 };
 
-type Trial = Result<(Inventory, DryRun), OriginError>;
+type Trial = Result<(Inventory, Sample), OriginError>;
 
 pub async fn check(path: &Path, connect: bool) -> AllWell {
     let context = Context::open(path, None, Access::ReadOnly).await?;
@@ -50,6 +51,11 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
             well = false;
         }
         warn_of_whole_keys(group, ids);
+        for note in verdict::past_dates(&group.config, context.store.now()) {
+            let when: String =
+                note.deadlines.iter().map(|it| it.words(context.store.now(), context.config.timezone)).collect();
+            text::warning(format_args!("{}: {} {when}", group.config.name, note.detail));
+        }
         if let Some(trial) = trials.next() {
             if !try_the_endpoint(&context, group, ids).await {
                 well = false;
@@ -66,7 +72,7 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
     }
     if connect {
         well &= try_the_changes(&context).await;
-        needs.warnings(&context).await.into_iter().for_each(text::warning);
+        needs.warnings(&context.store).await.into_iter().for_each(text::warning);
     }
     if well {
         text::ok(format_args!("{} is valid", path.display()));
@@ -92,19 +98,19 @@ async fn try_the_origins(context: &Context, listed: &[Arc<IdSet>]) -> Result<Vec
     let faults: Vec<Option<OriginError>> = probes.collect().await;
     let to_ask =
         listed.iter().zip(&faults).map(|(ids, fault)| if fault.is_none() { ids.clone() } else { Arc::default() });
-    let tried = DryRun::of_all(context, &to_ask.collect::<Vec<_>>()).await?;
+    let tried = dry_run::of_all(context, &to_ask.collect::<Vec<_>>()).await?;
     Ok(faults.into_iter().zip(tried).map(|(fault, tried)| fault.map_or(Ok(tried), Err)).collect())
 }
 
 fn report(group: &Prepared, ids: &IdSet, trial: Trial, needs: &mut Needs) -> bool {
     let Some(source) = &group.config.source else { return true };
     let (name, origin) = (&group.config.name, &source.origin.name);
-    let Ok((inventory, dry_run)) = trial.map_err(|error| text::error(format_args!("{name}: origin {origin}: {error}")))
+    let Ok((inventory, sample)) = trial.map_err(|error| text::error(format_args!("{name}: origin {origin}: {error}")))
     else {
         return false;
     };
-    needs.add(group, ids, &inventory, Some(&dry_run));
-    let well = dry_run.report(name, ids.len());
+    needs.add(&group.config, group.loader.as_ref(), ids.len(), &inventory, Some(&sample));
+    let well = dry_run::report(&sample, name, ids.len());
     if well {
         text::ok(format_args!("{name}: origin {origin} answers"));
     }

@@ -1,6 +1,10 @@
 //! What the one-off commands start from: a checked config, its groups and their ids.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use futures_util::{StreamExt as _, TryStreamExt as _, future::join_all, stream};
 
@@ -8,22 +12,22 @@ use super::{exit::Usage, text};
 use crate::{
     daemon::{
         config::{Config, ConfigError, parse_instant},
-        driver,
+        dry_run::{Horizon, Inventory},
         metrics::Metrics,
         origin::{Budget, Limiters},
         overlap::{self, Overlap},
-        scheduler::Tally,
         supervisor::{Prepared, prepare},
     },
-    model::{IdSet, Millis, NEVER, State},
+    model::{IdSet, Millis},
     refresh::require_proof,
-    store::{Key, Store, StoreError},
+    store::{Store, StoreError},
 };
 
 /// How many groups a command works on at a time.
 pub const GROUPS_AT_ONCE: usize = 4;
 
 pub struct Context {
+    pub path: PathBuf,
     pub config: Config,
     pub store: Store,
     pub metrics: Metrics,
@@ -75,15 +79,17 @@ impl Context {
         let prepared = |place: &usize| by_name.get(&all[*place].name).map(|&group| group.clone());
         let rivals = rivals.iter().map(|places| places.iter().filter_map(prepared).collect()).collect();
         groups.truncate(selected);
-        Ok(Self { config, store, metrics, groups, rivals })
+        Ok(Self { path: path.to_owned(), config, store, metrics, groups, rivals })
+    }
+
+    /// The time that was given to `--at`.
+    pub fn instant(&self, at: Option<&str>) -> Result<Option<Millis>, Usage> {
+        let at = at.map(|at| parse_instant(at, self.config.timezone));
+        at.transpose().map_err(|problem| Usage(format!("--at {problem}")))
     }
 
     /// Reads every list, and gives each group's ids now or at the time `at`.
-    pub async fn listed(&self, at: Option<&str>, access: Access) -> anyhow::Result<Vec<Arc<IdSet>>> {
-        let at = at
-            .map(|at| parse_instant(at, self.config.timezone))
-            .transpose()
-            .map_err(|problem| Usage(format!("--at {problem}")))?;
+    pub async fn listed(&self, at: Option<Millis>, access: Access) -> Result<Vec<Arc<IdSet>>, StoreError> {
         self.store.connect().await?;
         let all = self.groups.iter().chain(self.rivals.iter().flatten());
         let distinct: BTreeMap<_, _> = all.map(|group| (&group.config.name, &group.lists)).collect();
@@ -104,7 +110,8 @@ impl Context {
         overlaps.filter_map(|(group, (_, overlap))| Some(format!("{}: {}", group.config.name, overlap?))).collect()
     }
 
-    fn split_overlaps(
+    /// Each group's own ids, and what it leaves to another.
+    pub fn split_overlaps(
         &self,
         from_clock: Millis,
         until_clock: Millis,
@@ -115,9 +122,11 @@ impl Context {
         })
     }
 
-    /// What Redis holds for the `listed` ids of each group.
-    pub async fn inventories(&self, listed: &[Arc<IdSet>]) -> Result<Vec<Inventory>, StoreError> {
-        let each = self.groups.iter().zip(listed).map(|(group, ids)| Inventory::take(&self.store, group, ids));
+    /// What Redis holds for the `listed` ids of each group. `horizons` has one for each group, or none.
+    pub async fn inventories(&self, listed: &[Arc<IdSet>], horizons: &[Horizon]) -> Result<Vec<Inventory>, StoreError> {
+        let each = self.groups.iter().zip(listed).enumerate();
+        let each =
+            each.map(|(place, (group, ids))| Inventory::take(&self.store, &group.config, ids, horizons.get(place)));
         stream::iter(each).buffered(GROUPS_AT_ONCE).try_collect().await
     }
 }
@@ -146,55 +155,5 @@ impl ListProblems {
 
     pub fn all(self) -> Vec<String> {
         [self.unreadable, self.bad_ids].concat()
-    }
-}
-
-/// What Redis holds for a group's ids.
-#[derive(Default)]
-pub struct Inventory {
-    pub tally: Tally,
-    pub paused: bool,
-    pub due: usize,
-    /// Keys that are stale by an expiry inside their value.
-    pub expired_inside: usize,
-    pub soonest_expiry: Option<Millis>,
-    /// How many keys hold a value, and the bytes in them.
-    pub present: usize,
-    pub bytes: usize,
-}
-
-impl Inventory {
-    /// It uses read commands only.
-    async fn take(store: &Store, group: &Prepared, ids: &IdSet) -> Result<Self, StoreError> {
-        let refresher = &driver::refresher(store, &group.config);
-        let paused = store.is_paused(&group.config.spec.key).await?;
-        let mut inventory = Self { paused, tally: Tally::naming_all_not_found(), ..Self::default() };
-        let mut order: Vec<usize> = (0..ids.len()).collect();
-        if store.is_sharded() {
-            order.sort_by_cached_key(|&place| store.sort_key(&refresher.key(ids.get(place))));
-        }
-        let looks = order.chunks(500).map(async |places| {
-            let keys: Vec<Key<'_>> = places.iter().map(|&place| refresher.key(ids.get(place))).collect();
-            (places, refresher.inspect(&keys.iter().collect::<Vec<_>>()).await)
-        });
-        let mut looks = stream::iter(looks).buffered(3);
-        while let Some((places, inspections)) = looks.next().await {
-            let now = store.now();
-            for (&place, inspection) in places.iter().zip(inspections) {
-                let inspection = inspection?;
-                let status = inspection.assessment.status;
-                inventory.tally.add(status.state, || ids.get(place));
-                inventory.expired_inside += usize::from(status.state == State::Stale && status.expires_inside);
-                inventory.due += usize::from(status.due_at <= now);
-                if status.state == State::Fresh && status.fresh_until < inventory.soonest_expiry.unwrap_or(NEVER) {
-                    inventory.soonest_expiry = Some(status.fresh_until);
-                }
-                if let Some(value) = inspection.seen.content.value() {
-                    inventory.present += 1;
-                    inventory.bytes += value.bytes().len();
-                }
-            }
-        }
-        Ok(inventory)
     }
 }

@@ -10,7 +10,7 @@ use super::{
     text,
 };
 use crate::{
-    daemon::{config::owner_of, supervisor::Prepared},
+    daemon::{config::owner_of, supervisor::Prepared, words::from_now},
     format::EXPIRED_INSIDE,
     model::{AppLock, Content, Loaded, LockKind, Millis, NEVER, State},
     store::{Store, StoreError},
@@ -26,6 +26,9 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
     store.connect().await?;
     group.lists.read_all(false).await;
     ListProblems::of(group).unreadable.into_iter().for_each(text::warning);
+    let is_excluded = group.lists.excluded_at(store.now()).ids.position(id).is_some();
+    // Without a loader the origin is not asked.
+    let group = &Prepared { loader: group.loader.clone().filter(|_| !is_excluded), ..group.clone() };
     let pairs = Pair::of(store, group, &[id]).await?;
     let [pair] = &pairs[..] else { return Ok(false) };
     let (seen, status, now) = (&pair.inspection.seen, pair.inspection.assessment.status, store.now());
@@ -37,7 +40,8 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
         let named = parts.names().zip(parts.split(id)).map(|(name, value)| format!("{name} = {value}"));
         line("parts", named.collect::<Vec<_>>().join(", "));
     }
-    line("listed", listed(group, &parts.listed_id(id), now));
+    let lists = listed(group, &parts.listed_id(id), now);
+    line("listed", if is_excluded { format!("excluded, so it is never loaded ({lists})") } else { lists });
     let foreign = pair.foreign(spec);
     line(
         "state",
@@ -50,7 +54,7 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
         line("paused", "nothing is written until `keepwarm resume`");
     }
     match pair.inspection.assessment.ours.filter(|_| pair.is_ours()) {
-        Some(record) => line("age", format!("loaded by keepwarm {}", when(record.loaded_at, now))),
+        Some(record) => line("age", format!("loaded by keepwarm {}", from_now(record.loaded_at, now))),
         None if seen.content != Content::Absent => line("age", "unknown: keepwarm has no record of loading it"),
         None => {}
     }
@@ -58,6 +62,9 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
         "ttl",
         match seen.expiry.at {
             0 => "no key".into(),
+            NEVER if group.lists.ids_at(now, now).position(id).is_none() => {
+                "none, and it is not listed: it stays as it is until you DEL it or exclude it".into()
+            }
             NEVER => "none: Redis keeps it for good".into(),
             at => text::span(at - now),
         },
@@ -66,7 +73,7 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
     match status.due_at {
         NEVER.. => {}
         at if at <= now => line("due", format!("now{confirming}")),
-        at => line("due", format!("{}{confirming}", when(at, now))),
+        at => line("due", format!("{}{confirming}", from_now(at, now))),
     }
     let locked = store.is_locked(spec, &store.key(&spec.key, id)).await?;
     line("lock", if locked { "held: keepwarm is loading it" } else { "free" });
@@ -80,6 +87,7 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
     }
     let planned = pair.planned(spec, now).map(|value| show(&value, SHOWN));
     match (&pair.loaded, planned) {
+        (None, _) if is_excluded => line("origin", "not asked, since the id is excluded"),
         (None, _) => line("origin", "none: this group only extends TTLs"),
         (Some(Loaded::Failed(reason)), _) => {
             text::error(reason);
@@ -100,14 +108,6 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
 
 fn line(label: &str, words: impl Display) {
     text::say(format_args!("{label:<10}{words}"));
-}
-
-fn when(instant: Millis, now: Millis) -> String {
-    if instant > now {
-        format!("in {}", text::span(instant - now))
-    } else {
-        format!("{} ago", text::span(now - instant))
-    }
 }
 
 fn owner<'a>(groups: &'a [Prepared], key: &'a str) -> Result<(&'a Prepared, Cow<'a, str>), Usage> {
@@ -133,8 +133,8 @@ fn listed(group: &Prepared, id: &str, now: Millis) -> String {
     }
     let inline = group.config.ids.position(id).map(|_| "in ids".to_owned());
     let lists = group.lists.having(id).map(|list| match (list.from, list.until) {
-        (Some(from), _) if from > now => format!("not yet: {} opens {}", list.label, when(from, now)),
-        (_, Some(until)) if until <= now => format!("no longer: {} closed {}", list.label, when(until, now)),
+        (Some(from), _) if from > now => format!("not yet: {} opens {}", list.label, from_now(from, now)),
+        (_, Some(until)) if until <= now => format!("no longer: {} closed {}", list.label, from_now(until, now)),
         _ => format!("in {}", list.label),
     });
     let places: Vec<String> = inline.into_iter().chain(lists).collect();

@@ -10,6 +10,7 @@ mod dry_run;
 mod elements;
 mod exit;
 mod explain;
+mod facts;
 mod pause;
 mod run;
 mod scan;
@@ -17,6 +18,7 @@ mod starter;
 mod status;
 mod text;
 mod warm;
+mod warmed;
 
 use std::{io::Write as _, process::ExitCode};
 

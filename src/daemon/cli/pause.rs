@@ -26,7 +26,7 @@ pub async fn set(path: &Path, group: Option<String>, paused: bool) -> AllWell {
     let (notice, deadline) = (store.give_notice().await?, Instant::now() + PATIENCE);
     while Instant::now() < deadline {
         let replicas = store.replicas().await?;
-        if replicas.notice != notice || replicas.running.iter().all(|replica| replica.notice == notice) {
+        if replicas.notice != notice || replicas.running.values().all(|replica| replica.notice == notice) {
             break;
         }
         tokio::time::sleep(Duration::from_millis(50)).await;

@@ -7,109 +7,133 @@ use serde::Serialize;
 
 use super::{
     args::StatusArgs,
-    context::{Access, Context, ListProblems},
-    dry_run::Needs,
+    context::{Access, Context},
     exit::AllWell,
-    text,
+    facts, text,
 };
 use crate::{
-    daemon::{lists::ListReport, scheduler::Tally},
-    format::EXPIRED_INSIDE,
+    daemon::{
+        lists::ListReport,
+        scheduler::Tally,
+        verdict::{GroupFacts, Kind, Level, Problem, ServiceFacts, Verdict},
+        words,
+    },
     model::{Millis, State},
+    store::{Health, StoreError},
 };
 
 #[derive(Serialize)]
-struct StatusReport {
-    /// Every listed key is fresh or known not to exist, and every list loaded without errors.
+struct StatusReport<'a> {
+    /// The exit code is 0.
     ok: bool,
-    groups: Vec<Group>,
+    level: Level,
+    summary: &'a str,
+    groups: Vec<Group<'a>>,
+    /// A line for each problem that makes the exit code 1, and for each other.
     problems: Vec<String>,
     warnings: Vec<String>,
+    verdict: &'a Verdict,
 }
 
 #[derive(Serialize)]
-struct Group {
-    name: String,
+struct Group<'a> {
+    name: &'a str,
+    level: Level,
     #[serde(flatten)]
-    tally: Tally,
+    tally: &'a Tally,
     paused: bool,
     min_remaining_ttl_ms: Option<Millis>,
-    lists: Vec<ListReport>,
+    lists: &'a [ListReport],
 }
 
 pub async fn status(path: &Path, args: StatusArgs) -> AllWell {
     let context = Context::open(path, args.group.as_deref(), Access::ReadOnly).await?;
-    let listed = context.listed(args.at.as_deref(), Access::ReadOnly).await?;
-    let (mut groups, mut notes, mut needs) = (Vec::new(), Vec::new(), Needs::default());
-    let mut problems = context.overlaps(context.store.now(), context.store.now());
-    for ((group, ids), inventory) in context.groups.iter().zip(&listed).zip(context.inventories(&listed).await?) {
-        needs.add(group, ids, &inventory, None);
-        problems.extend(ListProblems::of(group).all());
-        if inventory.expired_inside > 0 {
-            let keys = text::count(inventory.expired_inside, "key");
-            notes.push(format!("{}: in {keys}, {EXPIRED_INSIDE}", group.config.name));
-        }
-        groups.push(Group {
-            name: group.config.name.clone(),
-            tally: inventory.tally,
-            paused: inventory.paused,
-            min_remaining_ttl_ms: inventory.soonest_expiry.map(|soonest| (soonest - context.store.now()).max(0)),
-            lists: group.lists.reports(),
-        });
-    }
-    let mut warnings = needs.warnings(&context).await;
-    warnings.extend(notes);
-    warnings.extend(
-        groups
+    let at = context.instant(args.at.as_deref())?;
+    let read = async {
+        let (facts, needs) = facts::read(&context, &context.listed(at, Access::ReadOnly).await?, at).await?;
+        Ok::<_, StoreError>((facts, needs.warnings(&context.store).await))
+    };
+    let (facts, warnings) =
+        read.await.unwrap_or_else(|error| (facts::of_service(&context, Health::Down(error)), Vec::new()));
+    let verdict = Verdict::of(&facts);
+    // A later time is not covered while anything threatens the keys.
+    let fails = |problem: &&Problem| problem.finding.kind.means_not_warm() || at.is_some();
+    let (failures, others): (Vec<&Problem>, Vec<&Problem>) = verdict.problems.iter().partition(fails);
+    let report = StatusReport {
+        ok: failures.is_empty(),
+        level: verdict.level,
+        summary: &verdict.summary,
+        groups: facts
+            .groups
             .iter()
-            .filter(|group| group.paused)
-            .map(|group| format!("{} is paused; run `keepwarm resume`", group.name)),
-    );
-    if args.at.is_none() {
-        warnings.extend(groups.iter().flat_map(|group| yet_to_open(group, context.store.now())));
-    }
-    let ok = problems.is_empty() && groups.iter().all(|group| group.tally.cold() == 0);
-    let status = StatusReport { ok, groups, problems, warnings };
+            .zip(&verdict.group_levels)
+            .map(|(it, &level)| group(it, level, facts.now))
+            .collect(),
+        problems: failures.into_iter().map(text::headline).collect(),
+        warnings: warnings
+            .iter()
+            .cloned()
+            .chain(others.into_iter().chain(&verdict.notes).map(text::headline))
+            .collect(),
+        verdict: &verdict,
+    };
     if args.json {
-        text::say(serde_json::to_string_pretty(&status)?)
+        text::say(serde_json::to_string_pretty(&report)?);
     } else {
-        print(&status)
+        print_keys(&report.groups);
+        verdict.problems.iter().chain(&verdict.notes).for_each(|problem| text::problem(problem, &facts));
+        warnings.iter().for_each(text::warning);
+        print_verdict(&verdict, &facts, at.filter(|&at| at > facts.now));
     }
-    Ok(ok)
+    Ok(report.ok)
 }
 
-/// "All warm" must not be taken to cover tonight's list.
-fn yet_to_open(group: &Group, now: Millis) -> impl Iterator<Item = String> {
-    group.lists.iter().filter_map(move |list| {
-        let wait = text::span(list.from.filter(|&from| from > now)? - now);
-        let (name, label, size) = (&group.name, &list.label, text::count(list.size, "id"));
-        Some(format!("{name}: list {label} ({size}) opens in {wait} and is not counted; `--at TIME` counts it"))
-    })
+fn group(facts: &GroupFacts, level: Level, now: Millis) -> Group<'_> {
+    let GroupFacts { config, summary, lists, .. } = facts;
+    let min_remaining_ttl_ms = summary.breakdown.all.stale_at.map(|soonest| (soonest - now).max(0));
+    Group { name: &config.name, level, tally: &summary.tally, paused: summary.paused, min_remaining_ttl_ms, lists }
 }
 
-fn print(status: &StatusReport) {
+fn print_keys(groups: &[Group<'_>]) {
+    if groups.is_empty() {
+        return;
+    }
     let heading = ["GROUP", "LISTED", "FRESH", "STALE", "MISSING", "NOT FOUND", "FOREIGN", "SOONEST EXPIRY"];
     let mut rows = vec![heading.map(|word| style(word).bold().to_string()).to_vec()];
-    for group in &status.groups {
+    for group in groups {
         let cell = |state: State| match group.tally.count(state) {
             count @ 1.. if !state.is_warm() => style(count).red().to_string(),
             count => count.to_string(),
         };
-        let mut row = vec![group.name.clone(), group.tally.total().to_string()];
+        let mut row = vec![group.name.to_owned(), group.tally.total().to_string()];
         row.extend(State::ALL.map(cell));
         row.push(group.min_remaining_ttl_ms.map_or("-".into(), text::span));
         rows.push(row);
     }
     text::table(&rows);
     text::say("");
-    status.groups.iter().flat_map(|group| text::name_keys(&group.name, &group.tally)).for_each(text::say);
-    status.problems.iter().for_each(text::error);
-    status.warnings.iter().for_each(text::warning);
-    let sum = |count: fn(&Tally) -> usize| status.groups.iter().map(|group| count(&group.tally)).sum::<usize>();
-    let listed = text::count(sum(Tally::total), "key");
-    text::say(match sum(Tally::cold) {
-        _ if status.ok => style(format!("All warm: {listed}.")).green(),
-        0 => style(format!("Not sure: a list has a problem. What could be read is warm: {listed}.")).red(),
-        cold => style(format!("Not warm: {cold} of {listed}.")).red(),
+    groups.iter().flat_map(|group| text::name_keys(group.name, group.tally)).for_each(text::say);
+}
+
+/// It begins with the page's headline.
+fn print_verdict(verdict: &Verdict, facts: &ServiceFacts, at: Option<Millis>) {
+    let sum = |count: fn(&Tally) -> usize| facts.groups.iter().map(|group| count(&group.summary.tally)).sum::<usize>();
+    let (summary, listed) = (&verdict.summary, text::count(sum(Tally::total), "key"));
+    let line = match (verdict.level, sum(Tally::cold)) {
+        (Level::Warm, _) => format!("{summary}: {listed}."),
+        (_, 0) => format!("{summary}."),
+        (_, cold) => format!("{summary}. Not warm: {cold} of {listed}."),
+    };
+    text::say(match verdict.level {
+        Level::Warm => style(line).green(),
+        Level::Warming | Level::Attention => style(line).yellow(),
+        Level::Failing => style(line).red(),
+    });
+    let Some(at) = at.map(|at| words::instant(at, facts.zone)) else { return };
+    let is_certain = verdict.problems.iter().any(|problem| problem.finding.kind == Kind::NotCovered);
+    text::say(match verdict.level {
+        Level::Warm => format!("{at} will be covered: each key lasts until then, or the running keepwarm reloads it."),
+        _ if is_certain => format!("{at} will not be covered."),
+        _ => format!("{at} is not covered yet."),
     });
 }

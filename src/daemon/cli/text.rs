@@ -4,9 +4,14 @@ use std::{fmt::Display, io::Write as _};
 
 use console::{Alignment, measure_text_width, pad_str, style};
 
+pub use crate::daemon::words::{count, some_of, span};
 use crate::{
-    daemon::{scheduler::Tally, stderr::Stderr},
-    model::{Millis, State},
+    daemon::{
+        scheduler::Tally,
+        stderr::Stderr,
+        verdict::{Level, Problem, ServiceFacts},
+    },
+    model::State,
 };
 
 /// Prints a line. Unlike `println!` it does not panic when the reader has gone, as `head` does.
@@ -26,22 +31,6 @@ pub fn ok(message: impl Display) {
     say(format_args!("{} {message}", style("ok:").green().bold()));
 }
 
-/// `1 key`, `50000 keys`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// A span in its two largest units.
-pub fn span(span: Millis) -> String {
-    match span.max(0) / 1000 {
-        0..10 => format!("{:.1}s", span.max(0) as f64 / 1000.0),
-        s @ ..60 => format!("{s}s"),
-        s @ ..3600 => format!("{}m {}s", s / 60, s % 60),
-        s @ ..172_800 => format!("{}h {}m", s / 3600, s / 60 % 60),
-        s => format!("{}d {}h", s / 86_400, s / 3600 % 24),
-    }
-}
-
 /// Up to `most` characters of somebody's bytes, with nothing in them that a terminal would obey.
 pub fn printable(bytes: &[u8], most: usize) -> String {
     let mut pieces = bytes.utf8_chunks().flat_map(|chunk| {
@@ -50,13 +39,6 @@ pub fn printable(bytes: &[u8], most: usize) -> String {
     });
     let shown: String = pieces.by_ref().take(most).collect();
     if pieces.next().is_some() { format!("{shown}... ({} bytes)", bytes.len()) } else { shown }
-}
-
-/// `a, b, c and 7 more`.
-pub fn some_of(ids: &[String], total: usize) -> String {
-    let shown: Vec<&str> = ids.iter().take(20).map(|id| if id.is_empty() { "its one key" } else { id }).collect();
-    let more = total.saturating_sub(shown.len());
-    shown.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
 }
 
 /// A line for each state but `fresh` that some keys are in.
@@ -71,6 +53,31 @@ pub fn name_keys(group: &str, tally: &Tally) -> Vec<String> {
     present
         .map(|(state, words)| format!("{group}: {words}: {}", some_of(tally.examples(state), tally.count(state))))
         .collect()
+}
+
+/// A problem's headline and cause, on one line unless the cause has several.
+pub fn headline(problem: &Problem) -> String {
+    let groups = some_of(&problem.groups, problem.groups.len() + problem.more_groups);
+    let parts = [&groups, &problem.summary, &problem.finding.detail].into_iter().filter(|part| !part.is_empty());
+    parts.map(String::as_str).collect::<Vec<_>>().join(": ")
+}
+
+/// All of a problem, on standard error.
+pub fn problem(problem: &Problem, facts: &ServiceFacts) {
+    let finding = &problem.finding;
+    let mut lines: Vec<String> = headline(problem).lines().map(String::from).collect();
+    lines.extend((!finding.keys.is_empty()).then(|| format!("Keys: {}", finding.keys.join(", "))));
+    lines.extend(finding.deadlines.iter().map(|deadline| deadline.words(facts.now, facts.zone)));
+    lines.extend((!finding.next_step.is_empty()).then(|| format!("Next: {}", finding.next_step)));
+    lines.extend(finding.command.iter().map(|command| format!("Run: {command}")));
+    lines.push(format!("See: {}", problem.runbook));
+    let text = lines.iter().map(|line| printable(line.as_bytes(), usize::MAX)).collect::<Vec<_>>().join("\n  ");
+    match finding.level {
+        Level::Warm => _ = writeln!(std::io::stderr(), "{} {text}", style("note:").for_stderr().bold()),
+        Level::Failing => error(text),
+        _ if finding.kind.means_not_warm() => error(text),
+        _ => warning(text),
+    }
 }
 
 /// The first column is set left, and the others right.

@@ -12,48 +12,77 @@ use super::{
     args::WarmArgs,
     context::{Access, Context, ListProblems},
     diff::diff,
-    dry_run::{DryRun, Needs, requests},
+    dry_run,
     exit::{AllWell, Usage},
     run::interrupted,
-    text,
+    text, warmed,
 };
 use crate::{
     daemon::{
-        driver::{self, Completion, Driver},
+        driver::{self, Driver},
+        dry_run::{Needs, requests},
+        exclusion::Pass,
         scheduler::Summary,
         supervisor::Prepared,
+        verdict::Kind,
     },
-    model::{IdSet, IdSetBuilder, State},
+    model::{IdSet, IdSetBuilder, Millis, State},
     refresh::Demand,
 };
 
 pub async fn warm(path: &Path, args: WarmArgs) -> AllWell {
     let access = if args.dry_run { Access::ReadOnly } else { Access::Write };
     let context = Context::open(path, args.group.as_deref(), access).await?;
-    let mut well = true;
-    let listed = match &context.groups[..] {
-        [group] if !args.ids.is_empty() => {
-            let named = named_ids(group, &args.ids)?;
-            context.listed(None, access).await?;
-            vec![named]
-        }
-        groups => {
-            let listed = context.listed(args.at.as_deref(), access).await?;
-            for problems in groups.iter().map(ListProblems::of) {
-                well &= problems.unreadable.is_empty();
-                problems.unreadable.into_iter().for_each(text::error);
-                problems.bad_ids.into_iter().for_each(text::warning);
-            }
-            context.overlaps(context.store.now(), context.store.now()).into_iter().for_each(text::warning);
-            listed
-        }
-    };
-    context.store.connect().await?;
-    if args.dry_run {
-        Ok(dry_run(&context, &listed, &args).await? && well)
+    let named = context.groups.first().filter(|_| !args.ids.is_empty()).map(|group| named_ids(group, &args.ids));
+    let (named, at) = (named.transpose()?, context.instant(args.at.as_deref())?);
+    let (mut listed, mut well) = (context.listed(at, access).await?, true);
+    if let Some(named) = named {
+        listed = vec![named];
     } else {
-        load(&context, listed, &args, well).await
+        for problems in context.groups.iter().map(ListProblems::of) {
+            well &= problems.unreadable.is_empty();
+            problems.unreadable.into_iter().for_each(text::error);
+            problems.bad_ids.into_iter().for_each(text::warning);
+        }
+        context.overlaps(context.store.now(), context.store.now()).into_iter().for_each(text::warning);
     }
+    for (group, ids) in context.groups.iter().zip(&mut listed) {
+        well &= leave_out_excluded(&context, group, ids, &args).await;
+    }
+    if args.dry_run {
+        Ok(estimate(&context, &listed, &args).await? && well)
+    } else {
+        load(&context, &listed, &args, at, well).await
+    }
+}
+
+/// Takes the excluded ids out of `ids`, and deletes their keys. Returns whether all that was asked for can be done.
+async fn leave_out_excluded(context: &Context, group: &Prepared, ids: &mut Arc<IdSet>, args: &WarmArgs) -> bool {
+    let (name, excluded) = (&group.config.name, group.lists.excluded_at(context.store.now()));
+    if excluded.is_incomplete {
+        text::error(format_args!("{name}: nothing is loaded, since an exclude list cannot be read"));
+        *ids = Arc::default();
+        return false;
+    }
+    let wanted = std::mem::replace(ids, ids.clone().without(&excluded.ids));
+    if !args.ids.is_empty() && wanted.len() > ids.len() {
+        let refused: Vec<String> = wanted.without(ids).iter().map(String::from).collect();
+        text::error(format_args!("{name}: excluded, and not loaded: {}", text::some_of(&refused, refused.len())));
+        return false;
+    }
+    if args.dry_run || !args.ids.is_empty() {
+        return true;
+    }
+    let refresher = driver::refresher(&context.store, &group.config);
+    let pass = Pass::run(&refresher, &excluded.ids.iter().collect::<Vec<_>>()).await;
+    if pass.deleted > 0 {
+        text::say(format_args!("{name}: deleted {}", text::count(pass.deleted, "excluded key")));
+    }
+    if let Some((id, obstacle)) = pass.left.first() {
+        let (keys, key) = (text::count(pass.left.len(), "excluded key"), group.config.spec.key.key(id));
+        text::error(format_args!("{name}: {keys} not deleted, such as {key}: {obstacle}"));
+    }
+    pass.left.is_empty()
 }
 
 fn named_ids(group: &Prepared, ids: &[String]) -> Result<Arc<IdSet>, Usage> {
@@ -78,7 +107,13 @@ fn named_ids(group: &Prepared, ids: &[String]) -> Result<Arc<IdSet>, Usage> {
 }
 
 /// `well` is false if a list could not be read, so that the job cannot be whole.
-async fn load(context: &Context, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut well: bool) -> AllWell {
+async fn load(
+    context: &Context,
+    listed: &[Arc<IdSet>],
+    args: &WarmArgs,
+    at: Option<Millis>,
+    mut well: bool,
+) -> AllWell {
     let (store, interrupted) = (&context.store, interrupted()?);
     let start = store.now();
     let (since, demand) =
@@ -92,7 +127,7 @@ async fn load(context: &Context, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut w
         let counters = context.metrics.group(&group.config.name);
         let driver = Driver::new(&group.config, refresher, group.loader.clone(), counters, None);
         summaries.push(driver.summaries());
-        runs.push(AbortOnDropHandle::new(tokio::spawn(driver.warm(ids, since, demand))));
+        runs.push(AbortOnDropHandle::new(tokio::spawn(driver.warm(ids.clone(), since, demand))));
     }
     let bar = ProgressBar::new(total as u64)
         .with_style(ProgressStyle::with_template("{bar:40} {human_pos}/{human_len} {msg}")?);
@@ -110,15 +145,24 @@ async fn load(context: &Context, listed: Vec<Arc<IdSet>>, args: &WarmArgs, mut w
         store.settle().await;
         bail!("interrupted; what was written stays, and `keepwarm warm` goes on from there");
     };
+    let mut is_as_expected = true;
     for (group, completion) in context.groups.iter().zip(completions) {
         group
             .loader
             .iter()
             .filter_map(|loader| loader.notice())
             .for_each(|notice| text::warning(format_args!("{}: {notice}", group.config.name)));
-        well &= report(&group.config.name, &completion);
+        well &= warmed::report_keys(&group.config.name, &completion);
+        is_as_expected &= warmed::report_reloads(group, &completion, args);
+        // Reloading it was the whole job.
+        well &= !(args.force && args.group.is_some() && group.loader.is_none());
     }
-    if well {
+    if let Some(at) = at.filter(|&at| well && total > 0 && at > store.now()) {
+        well &= warmed::report_coverage(context, listed, at).await?;
+    }
+    if well && total == 0 {
+        text::warning(Kind::NothingListed.summary(0, ""));
+    } else if well && is_as_expected {
         text::ok(format_args!("{} warm after {}", text::count(total, "key"), text::span(store.now() - start)));
     }
     Ok(well)
@@ -135,50 +179,31 @@ async fn show_progress(bar: &ProgressBar, summaries: &[watch::Receiver<Arc<Summa
     }
 }
 
-fn report(name: &str, Completion { summary, given_up }: &Completion) -> bool {
-    let tally = &summary.tally;
-    if summary.paused {
-        text::error(format_args!("{name} is paused; run `keepwarm resume` first"));
-        return false;
-    }
-    let counts = State::ALL.into_iter().filter(|&state| state == State::Fresh || tally.count(state) > 0);
-    let counts: Vec<String> =
-        counts.map(|state| format!("{} {}", tally.count(state), state.label().replace('_', " "))).collect();
-    text::say(format_args!("{name}: {}", counts.join(", ")));
-    text::name_keys(name, tally).into_iter().for_each(text::say);
-    if *given_up > 0 {
-        let cause =
-            if summary.failures.is_empty() { ", because the app holds their lock or keeps changing them" } else { "" };
-        text::error(format_args!("{name}: {} not loaded{cause}", text::count(*given_up, "key")));
-        summary.failures.iter().for_each(|failure| text::error(format_args!("{name}: {}", failure.cause)));
-    }
-    *given_up == 0 && tally.cold() == 0
-}
-
-async fn dry_run(context: &Context, listed: &[Arc<IdSet>], args: &WarmArgs) -> AllWell {
+async fn estimate(context: &Context, listed: &[Arc<IdSet>], args: &WarmArgs) -> AllWell {
     let (mut well, mut needs) = (true, Needs::default());
-    let tried = DryRun::of_all(context, listed).await?;
-    for ((group, ids), (inventory, dry_run)) in context.groups.iter().zip(listed).zip(tried) {
-        let (name, foreign) = (&group.config.name, inventory.tally.count(State::Foreign));
+    let tried = dry_run::of_all(context, listed).await?;
+    for ((group, ids), (inventory, sample)) in context.groups.iter().zip(listed).zip(tried) {
+        let (tally, loader) = (&inventory.summary.tally, group.loader.as_ref());
+        let (name, foreign) = (&group.config.name, tally.count(State::Foreign));
         let taken = if args.takeover { foreign } else { 0 };
         let due = (if args.force { ids.len() - foreign } else { inventory.due } + taken).min(ids.len());
-        let fills = inventory.tally.count(State::Missing) + taken;
-        let memory = needs.add(group, ids, &inventory, Some(&dry_run));
+        let fills = tally.count(State::Missing) + taken;
+        let memory = needs.add(&group.config, loader, ids.len(), &inventory, Some(&sample));
         text::say(format_args!(
             "{name}: would {} {due} of {}, in about {}, adding about {} to Redis",
             if group.loader.is_some() { "load" } else { "extend" },
             text::count(ids.len(), "key"),
-            text::count(requests(group, due) + requests(group, fills), "origin request"),
+            text::count(requests(loader, due) + requests(loader, fills), "origin request"),
             HumanBytes(memory as u64),
         ));
         if foreign > 0 {
             let fate = if args.takeover { "overwrite" } else { "leave alone" };
-            let ids = text::some_of(inventory.tally.examples(State::Foreign), foreign);
+            let ids = text::some_of(tally.examples(State::Foreign), foreign);
             text::say(format_args!("{name}: would {fate} {}: {ids}", text::count(foreign, "foreign value")));
         }
-        well &= dry_run.report(name, ids.len());
+        well &= dry_run::report(&sample, name, ids.len());
     }
-    needs.warnings(context).await.into_iter().for_each(text::warning);
+    needs.warnings(&context.store).await.into_iter().for_each(text::warning);
     if args.diff {
         well &= diff(context, listed).await?;
     }

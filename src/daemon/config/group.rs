@@ -65,7 +65,12 @@ pub(super) fn resolve(
     };
     let id_pattern = id_pattern.for_key(&key);
     let ids = if !key.is_listed() {
-        let by_id = [("ids", raw.ids.is_some()), ("lists", raw.lists.is_some()), ("bloom", raw.bloom.is_some())];
+        let by_id = [
+            ("ids", raw.ids.is_some()),
+            ("lists", raw.lists.is_some()),
+            ("exclude", raw.exclude.is_some()),
+            ("bloom", raw.bloom.is_some()),
+        ];
         let why = if key.is_single() { "key has no {id}" } else { "no part is listed" };
         at.forbid(&by_id, &format!("has no use while {why}"))?;
         IdSet::from_iter([""])
@@ -78,7 +83,7 @@ pub(super) fn resolve(
         }
         ids.into_iter().map(|id| id.0).collect()
     };
-    let lists = list::resolve_all(&at.child("lists"), raw.lists.unwrap_or_default(), &key, scope)?;
+    let lists = list::resolve_all(at, raw.lists.unwrap_or_default(), raw.exclude.unwrap_or_default(), &key, scope)?;
     let bloom = raw.bloom.map(|raw| bloom::resolve(&at.child("bloom"), raw, source.as_ref(), scope)).transpose()?;
     let changes =
         changes::resolve_all(&at.child("changes"), raw.changes.unwrap_or_default(), &key, source.as_ref(), scope)?;

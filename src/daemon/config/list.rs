@@ -1,4 +1,4 @@
-//! Checks a group's `lists`.
+//! Checks a group's `lists` and `exclude`.
 
 use std::time::Duration;
 
@@ -17,26 +17,38 @@ use crate::model::{KeyTemplate, Millis, duration};
 const MOST_LISTS: usize = 1000;
 const SHORTEST_WINDOW: Millis = 3000;
 
+/// `at` is the group.
 pub(super) fn resolve_all(
     at: &Field,
-    raw: Vec<raw::List>,
+    listed: Vec<raw::List>,
+    excluded: Vec<raw::List>,
     key: &KeyTemplate,
     scope: &Scope<'_>,
 ) -> Result<Vec<ListConfig>, Problem> {
-    if raw.len() > MOST_LISTS {
-        return Err(at.problem(format!("has more than {MOST_LISTS} entries; join some of them")));
-    }
     let mut lists: Vec<ListConfig> = Vec::new();
-    for (index, raw) in raw.into_iter().enumerate() {
-        let mut list = resolve(&at.item(index), raw, key, scope)?;
-        let discovers = |list: &ListConfig| matches!(list.source, ListSource::Discover { .. });
-        if discovers(&list) && lists.iter().any(discovers) {
-            return Err(at.item(index).problem("is a second discover list; keep one"));
+    for (at, raw, excludes) in [(at.child("lists"), listed, false), (at.child("exclude"), excluded, true)] {
+        if raw.len() > MOST_LISTS {
+            return Err(at.problem(format!("has more than {MOST_LISTS} entries; join some of them")));
         }
-        if lists.iter().any(|other| other.label == list.label) {
-            list.label = format!("{} #{}", list.label, index + 1);
+        for (index, raw) in raw.into_iter().enumerate() {
+            let at = at.item(index);
+            at.forbid(
+                &[("discover", excludes && raw.discover.is_some())],
+                "would exclude the keys that the app reads; move it to lists",
+            )?;
+            let mut list = ListConfig { excludes, ..resolve(&at, raw, key, scope)? };
+            let discovers = |list: &ListConfig| matches!(list.source, ListSource::Discover { .. });
+            if discovers(&list) && lists.iter().any(discovers) {
+                return Err(at.problem("is a second discover list; keep one"));
+            }
+            if excludes {
+                list.label = format!("exclude:{}", list.label);
+            }
+            if lists.iter().any(|other| other.label == list.label) {
+                list.label = format!("{} #{}", list.label, index + 1);
+            }
+            lists.push(list);
         }
-        lists.push(list);
     }
     Ok(lists)
 }
@@ -111,6 +123,7 @@ fn resolve(at: &Field, mut raw: raw::List, key: &KeyTemplate, scope: &Scope<'_>)
         every: within(&at.child("every"), every, Duration::from_millis(50)..=Duration::from_secs(86_400))?,
         from,
         until,
+        excludes: false,
     })
 }
 

@@ -178,6 +178,8 @@ group! {
     ids: Vec<Text>,
     /// Where more ids come from.
     lists: Vec<List>,
+    /// Ids that are never loaded, and whose keys are deleted once. It takes the same sources as lists.
+    exclude: Vec<List>,
     /// The tables or queries whose changes reload this group's keys at once.
     changes: Vec<Change>,
     /// A Bloom filter of all valid ids, for readers to ask on a miss.

@@ -86,6 +86,11 @@ impl Schedule {
         &self.entries
     }
 
+    /// The entries that are not cron.
+    pub fn instants(&self) -> &[Millis] {
+        &self.instants
+    }
+
     /// The occurrences on either side of `moment`.
     pub fn around(&self, moment: Millis) -> Cutovers {
         let mut known = self.known.lock();

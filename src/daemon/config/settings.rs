@@ -50,6 +50,7 @@ pub struct GroupConfig {
     pub id_pattern: IdPattern,
     /// The inline ids, as listed. A group that takes no list has the one id `""`.
     pub ids: Arc<IdSet>,
+    /// Those under `lists`, and then those under `exclude`.
     pub lists: Vec<ListConfig>,
     pub changes: Vec<ChangesConfig>,
     pub bloom: Option<super::BloomConfig>,
@@ -186,6 +187,19 @@ pub struct ListConfig {
     pub every: Duration,
     pub from: Option<Millis>,
     pub until: Option<Millis>,
+    /// It is under `exclude`, so its ids are never to be loaded.
+    pub excludes: bool,
+}
+
+impl ListConfig {
+    pub fn is_open(&self, now: Millis) -> bool {
+        self.from.is_none_or(|from| from <= now) && self.until.is_none_or(|until| now < until)
+    }
+
+    /// When it opens, if it has ids to keep warm and that is after `now`.
+    pub fn opens_after(&self, now: Millis) -> Option<Millis> {
+        self.from.filter(|&from| from > now && !self.excludes)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

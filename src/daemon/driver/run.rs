@@ -18,9 +18,11 @@ use crate::{
         config::GroupConfig,
         metrics::GroupCounters,
         origin::{GroupLoader, Permit},
-        scheduler::{Action, Batch, Event, Evictions, Pace, Priority, Scheduler, Settings, Summary, Task},
+        scheduler::{
+            Action, Batch, Event, Evictions, Pace, Priority, Scheduler, Settings, Summary, Task, WarmProgress,
+        },
     },
-    model::{IdSet, Millis, State, duration},
+    model::{IdSet, Millis, duration},
     policy,
     refresh::{Calendar, Demand, Job, Refresher},
     store::Store,
@@ -40,8 +42,7 @@ pub struct Shared {
 #[derive(Debug)]
 pub struct Completion {
     pub summary: Summary,
-    /// Keys that were still failing, locked or changing, or were never reached.
-    pub given_up: usize,
+    pub progress: WarmProgress,
 }
 
 fn calendar(group: &GroupConfig) -> Calendar {
@@ -122,12 +123,13 @@ impl Driver {
         let failures = |driver: &Self| driver.loader.as_ref().map_or(0, |loader| loader.failures());
         let hopeless = failures(&self) + HOPELESS;
         let is_over = |driver: &Self| {
-            driver.scheduler.warm_progress().0 == 0 || driver.scheduler.is_paused() || failures(driver) >= hopeless
+            driver.scheduler.warm_progress().unfinished == 0
+                || driver.scheduler.is_paused()
+                || failures(driver) >= hopeless
         };
         self.run(&Inbox::default(), is_over).await;
         self.drain().await;
-        let (unfinished, given_up) = self.scheduler.warm_progress();
-        Completion { summary: self.scheduler.summarise(self.now()), given_up: given_up + unfinished }
+        Completion { summary: self.scheduler.summarise(self.now()), progress: self.scheduler.warm_progress() }
     }
 
     fn now(&self) -> Millis {
@@ -193,35 +195,11 @@ impl Driver {
                     None
                 });
             }
-            Action::Publish(summary) => {
-                let summary = Arc::<Summary>::from(summary);
-                self.log_changes(&self.summaries.send_replace(summary.clone()), &summary);
-            }
+            Action::Publish(summary) => _ = self.summaries.send_replace(summary.into()),
             Action::Log(failure) => {
                 let (keys, example_id, error) = (failure.count, failure.example_id, failure.cause.to_string());
                 tracing::warn!(group = self.name, keys, example_id, error, "cannot refresh");
             }
-        }
-    }
-
-    fn log_changes(&self, before: &Summary, after: &Summary) {
-        let group = &self.name;
-        match (before.paused, after.paused) {
-            (false, true) => tracing::warn!(group, "paused: nothing is written until `keepwarm resume`"),
-            (true, false) => tracing::info!(group, "resumed"),
-            _ => {}
-        }
-        match (before.memory_pressure, after.memory_pressure) {
-            (false, true) => tracing::warn!(
-                group,
-                "Redis is under memory pressure, so keys that it evicts are reloaded more slowly; raise maxmemory or list fewer keys"
-            ),
-            (true, false) => tracing::info!(group, "the memory pressure is over"),
-            _ => {}
-        }
-        if let (0, [id, ..]) = (before.tally.count(State::Foreign), after.tally.examples(State::Foreign)) {
-            let (keys, example) = (after.tally.count(State::Foreign), self.refresher.spec().key.key(id));
-            tracing::warn!(group, keys, example, "foreign values are left alone; `keepwarm explain KEY` says why");
         }
     }
 }

@@ -36,6 +36,8 @@ pub struct ListReport {
     pub size: usize,
     pub from: Option<Millis>,
     pub until: Option<Millis>,
+    /// It is under `exclude`.
+    pub excludes: bool,
     /// The last fetch worked.
     pub ok: bool,
     /// It has a good copy, perhaps an old one.
@@ -101,7 +103,7 @@ impl List {
     }
 
     pub fn reads_like(&self, other: &Self) -> bool {
-        self.identity == other.identity
+        self.identity == other.identity && self.config.excludes == other.config.excludes
     }
 
     /// Starts from what `earlier` has. If that read another source, only its ids carry over, as a stopgap.
@@ -139,6 +141,7 @@ impl List {
             size: listing.ids.len(),
             from: self.config.from,
             until: self.config.until,
+            excludes: self.config.excludes,
             ok: state.outcome == Some(Ok(())),
             loaded: state.listing.is_some(),
             last_success: state.last_success,

@@ -20,7 +20,7 @@ use self::list::List;
 pub use self::{list::ListReport, source::identity};
 use super::{config::GroupConfig, origin::Limiters};
 use crate::{
-    model::{IdSet, Millis},
+    model::{Excluded, IdSet, Millis, NEVER, Parts},
     store::Store,
 };
 
@@ -30,14 +30,30 @@ pub struct Lists {
     lists: Vec<List>,
     changes: watch::Sender<u64>,
     pokes: watch::Sender<()>,
-    /// The last union, kept so that asking again gives the same `Arc` at no cost.
-    union: Mutex<Union>,
+    listed: Mutex<Union>,
+    excluded: Mutex<Union>,
 }
 
+/// The last union of some lists, kept so that asking again gives the same `Arc` at no cost.
 #[derive(Default)]
 struct Union {
     lists: Vec<Arc<IdSet>>,
+    without: Option<Arc<IdSet>>,
     whole: Arc<IdSet>,
+}
+
+impl Union {
+    fn of(&mut self, mut lists: Vec<Arc<IdSet>>, without: Option<Arc<IdSet>>, parts: &Parts) -> Arc<IdSet> {
+        lists.retain(|ids| !ids.is_empty());
+        let without = without.filter(|ids| !ids.is_empty());
+        let is_same = self.lists.iter().map(Arc::as_ptr).eq(lists.iter().map(Arc::as_ptr))
+            && self.without.as_ref().map(Arc::as_ptr) == without.as_ref().map(Arc::as_ptr);
+        if !is_same {
+            let whole = if lists.is_empty() { Arc::default() } else { parts.expand_all(union_of(&lists)) };
+            *self = Self { whole: without.iter().fold(whole, |whole, ids| whole.without(ids)), lists, without };
+        }
+        self.whole.clone()
+    }
 }
 
 impl Lists {
@@ -56,7 +72,14 @@ impl Lists {
         if let Some(previous) = previous {
             hand_over(&previous.lists, &lists);
         }
-        Ok(Self { group, lists, changes, pokes: watch::Sender::new(()), union: Mutex::default() })
+        Ok(Self {
+            group,
+            lists,
+            changes,
+            pokes: watch::Sender::new(()),
+            listed: Mutex::default(),
+            excluded: Mutex::default(),
+        })
     }
 
     /// Reads the file lists once.
@@ -87,20 +110,31 @@ impl Lists {
         self.changes.subscribe()
     }
 
-    /// The id of each key that is listed inline, or by a list that has opened by `from_clock` and not closed by `until_clock`.
+    /// The id of each key that is listed inline, or by a list that has opened by `from_clock` and not closed by
+    /// `until_clock`. Those that are excluded at the later of the two are left out.
     pub fn ids_at(&self, from_clock: Millis, until_clock: Millis) -> Arc<IdSet> {
         let open = self.lists.iter().filter(|list| {
-            list.config.from.is_none_or(|from| from <= from_clock)
+            !list.config.excludes
+                && list.config.from.is_none_or(|from| from <= from_clock)
                 && list.config.until.is_none_or(|until| until > until_clock)
         });
-        let mut lists: Vec<_> = open.filter_map(List::ids).chain([self.group.ids.clone()]).collect();
-        lists.retain(|ids| !ids.is_empty());
-        let mut union = self.union.lock();
-        if !union.lists.iter().map(Arc::as_ptr).eq(lists.iter().map(Arc::as_ptr)) {
-            let whole = self.group.id_pattern.parts().expand_all(union_of(&lists));
-            *union = Union { lists, whole };
-        }
-        union.whole.clone()
+        let excluded = self.excluded_at(if from_clock < NEVER { from_clock.max(until_clock) } else { until_clock });
+        let lists = open.filter_map(List::ids).chain([self.group.ids.clone()]).collect();
+        self.listed.lock().of(lists, Some(excluded.ids), self.group.id_pattern.parts())
+    }
+
+    /// The id of each key that is excluded at `clock`.
+    pub fn excluded_at(&self, clock: Millis) -> Excluded {
+        let open = self.lists.iter().filter(|list| list.config.excludes && list.config.is_open(clock));
+        let lists: Vec<_> = open.map(List::ids).collect();
+        let is_incomplete = lists.iter().any(Option::is_none);
+        let ids = self.excluded.lock().of(lists.into_iter().flatten().collect(), None, self.group.id_pattern.parts());
+        Excluded { ids, is_incomplete }
+    }
+
+    /// The ids of the list at this place of the config, as they are listed. `None` if it has never loaded.
+    pub fn ids_of(&self, place: usize) -> Option<Arc<IdSet>> {
+        self.lists.get(place)?.ids()
     }
 
     /// The lists that have the listed id `id`, open or not.
@@ -116,10 +150,12 @@ impl Lists {
 /// A list keeps the state of the one that read the same source. A reload does not wait for the network, so a
 /// new list that is no file takes the ids of one that has gone: a mistyped address then unlists nothing.
 fn hand_over(earlier: &[List], lists: &[List]) {
-    let mut gone = earlier.iter().filter(|old| !lists.iter().any(|list| list.reads_like(old)));
+    let mut gone: Vec<&List> = earlier.iter().filter(|old| !lists.iter().any(|list| list.reads_like(old))).collect();
     for list in lists {
         let same = earlier.iter().find(|old| list.reads_like(old));
-        if let Some(old) = same.or_else(|| if list.is_file() { None } else { gone.next() }) {
+        let stopgap =
+            || gone.extract_if(.., |old| !list.is_file() && old.config.excludes == list.config.excludes).next();
+        if let Some(old) = same.or_else(stopgap) {
             list.succeed(old);
         }
     }

@@ -54,15 +54,16 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, 
     Ok(body)
 }
 
-/// Says what went wrong, without the URL, which may hold a secret.
+/// Says what went wrong, without the path of the URL, which may hold a secret.
 pub fn failure(error: reqwest::Error) -> OriginError {
+    let address = error.url().and_then(|url| Some(format!(" to {}:{}", url.host()?, url.port_or_known_default()?)));
     let error = error.without_url();
     let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
     let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
     if error.is_timeout() {
         OriginError::new(Fault::Timeout, "no complete reply within the timeout")
     } else if error.is_connect() {
-        OriginError::new(Fault::Unreachable, format!("cannot connect: {cause}"))
+        OriginError::new(Fault::Unreachable, format!("cannot connect{}: {cause}", address.unwrap_or_default()))
     } else if error.is_body() || error.is_decode() {
         OriginError::rejected(format!("the reply is cut off or damaged: {cause}"))
     } else {

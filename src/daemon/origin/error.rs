@@ -35,3 +35,11 @@ impl OriginError {
         Self::new(Fault::Rejected, message)
     }
 }
+
+/// Why a group's requests fail, since the last one that worked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outage {
+    pub error: OriginError,
+    /// It is known not to be the fault of a few bad ids.
+    pub is_confirmed: bool,
+}

@@ -50,6 +50,17 @@ impl Origin {
             Self::Http(_) => Err(OriginError::rejected("a query needs a SQL origin")),
         }
     }
+
+    /// The cheapest request that shows whether the origin is there. `false` leaves that in doubt.
+    pub(super) async fn ping(&self) -> Result<bool, OriginError> {
+        match self {
+            Self::Sql(pool) => {
+                let query = IdQuery { text: "SELECT 1", columns: &[], parts: &Default::default() };
+                sql::ids(pool, query, |_| ControlFlow::Continue(())).await.map(|()| true)
+            }
+            Self::Http(api) => api.ping().await,
+        }
+    }
 }
 
 /// Loads the values of one group.

@@ -46,6 +46,10 @@ pub struct Limiter {
     pub(super) line: Mutex<Instant>,
     pub(super) breaker: Breaker,
     counters: OriginCounters,
+    /// Why the origin could not be reached, until it next answers.
+    pub(super) unreachable: parking_lot::Mutex<Option<OriginError>>,
+    /// When a request last ended.
+    pub(super) used_at: parking_lot::Mutex<Instant>,
 }
 
 impl Limiter {
@@ -59,6 +63,8 @@ impl Limiter {
             line: Mutex::new(Instant::now()),
             breaker: Breaker::default(),
             counters: metrics.origin(&config.name),
+            unreachable: None.into(),
+            used_at: Instant::now().into(),
             config: config.clone(),
         })
     }
@@ -122,6 +128,10 @@ impl Limiter {
             Some(_) => &self.counters.error,
         }
         .inc();
+        *self.used_at.lock() = Instant::now();
+        if fault != Some(Fault::Timeout) {
+            *self.unreachable.lock() = reply.as_ref().err().filter(|error| error.fault == Fault::Unreachable).cloned();
+        }
         match fault {
             Some(Fault::Throttled(Some(span))) => {
                 self.breaker.failed(longest_wait);

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Fetcher, Limiter,
+    Fault, Fetcher, Limiter, OriginError, Outage,
     breaker::Breaker,
     http::AppFetcher,
     independence::Independence,
@@ -49,6 +49,7 @@ pub struct GroupLoader {
     suspects: Mutex<HashMap<u64, u64>>,
     /// How long a request has lately taken, with its wait for the budget, in microseconds.
     pace: AtomicU64,
+    pub(super) outage: Mutex<Option<Outage>>,
 }
 
 impl GroupLoader {
@@ -76,6 +77,7 @@ impl GroupLoader {
             successes: AtomicU64::new(0),
             suspects: Mutex::default(),
             pace: AtomicU64::new(SERIAL_BATCH),
+            outage: Mutex::default(),
             limiter,
         })
     }
@@ -87,6 +89,12 @@ impl GroupLoader {
     /// How many requests in a row have failed.
     pub fn failures(&self) -> u32 {
         self.breaker.failures().max(self.limiter.breaker.failures())
+    }
+
+    /// Why requests fail, unless the last one worked.
+    pub fn outage(&self) -> Option<Outage> {
+        let unreachable = self.limiter.unreachable.lock().clone();
+        unreachable.map(|error| Outage { error, is_confirmed: true }).or_else(|| self.outage.lock().clone())
     }
 
     /// How many ids one request takes.
@@ -133,9 +141,17 @@ impl GroupLoader {
     pub(super) fn succeeded(&self, ids: &[&str]) {
         self.breaker.succeeded();
         self.successes.fetch_add(1, Relaxed);
+        *self.outage.lock() = None;
         if let [id] = ids {
             self.suspects.lock().remove(&xxh3_64(id.as_bytes()));
         }
+    }
+
+    /// Notes a failure that may be the origin's. One that no other group escapes is kept by the limiter.
+    pub(super) fn note_outage(&self, error: &OriginError, is_confirmed: bool) {
+        let mut outage = self.outage.lock();
+        let is_confirmed = is_confirmed || outage.as_ref().is_some_and(|known| known.is_confirmed);
+        *outage = (error.fault != Fault::Unreachable).then(|| Outage { error: error.clone(), is_confirmed });
     }
 
     /// Notes that `id` failed on its own. Returns whether other requests have worked since it first did,

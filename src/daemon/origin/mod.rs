@@ -13,12 +13,13 @@ mod limiters;
 mod loader;
 mod permit;
 mod places;
+mod probe;
 mod row;
 mod sql;
 
 pub use self::{
     cell::{Cell, parse_uuid},
-    error::{Fault, OriginError},
+    error::{Fault, OriginError, Outage},
     fetcher::{Fetcher, Origin},
     limiter::{Budget, Limiter},
     limiters::Limiters,

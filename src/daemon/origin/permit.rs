@@ -7,7 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -23,6 +23,8 @@ use crate::{
 const MOST_SPLITS: usize = 32;
 /// After this many failures in a row, the origin must show again that it is up.
 const FAILURES_IN_A_ROW: usize = 6;
+/// A batch of this size may fail because each of its ids is bad.
+const FEW_IDS: usize = 8;
 
 pub struct Permit {
     group: Arc<GroupLoader>,
@@ -53,7 +55,7 @@ impl GroupLoader {
         }
     }
 
-    /// One answer for each id, and none of them [`Loaded::Deferred`]. It is for commands that write nothing.
+    /// One answer for each id, and none of them [`Loaded::Deferred`]. It is for dry runs, and lets urgent loads go first.
     pub async fn load_all(self: &Arc<Self>, ids: &[&str]) -> Vec<Loaded> {
         let mut answers = vec![Loaded::Deferred; ids.len()];
         loop {
@@ -61,7 +63,12 @@ impl GroupLoader {
             if open.is_empty() {
                 return answers;
             }
-            let loaded = self.clone().admit(true).await.load(&open.iter().map(|&at| ids[at]).collect::<Vec<_>>()).await;
+            let loaded =
+                self.clone().admit(false).await.load(&open.iter().map(|&at| ids[at]).collect::<Vec<_>>()).await;
+            if loaded.iter().all(|answer| *answer == Loaded::Deferred) {
+                // The budget may be in a Redis that does not answer.
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
             open.into_iter().zip(loaded).for_each(|(at, answer)| answers[at] = answer);
         }
     }
@@ -165,6 +172,9 @@ impl Requester<'_> {
             let is_one_ids_fault = matches!(ids, [id] if group.failed_alone(id) || self.is_known_to_be_up());
             if !is_one_ids_fault {
                 group.breaker.failed(group.longest_wait);
+            }
+            if !is_one_ids_fault && (ids.len() > 1 || error.fault != Fault::Data) {
+                group.note_outage(&error, ids.len() > FEW_IDS);
             }
             let failed = Loaded::Failed(format!("origin {}: {error}", group.limiter.config.name));
             let is_held = group.breaker.is_holding() || group.limiter.breaker.is_holding();

@@ -10,15 +10,15 @@ use super::{
     failures::{Cause, Failure, Failures},
     pace::Pace,
     pressure::{Evictions, Pressure},
-    reason::{Attempt, Reasons},
+    reason::{Attempt, Reasons, WarmProgress},
     retry,
-    row::{Mark, Phase, Reason, Row},
+    row::{Hindrance, Mark, Phase, Reason, Row},
     summary::{Summaries, Summary},
     sweep::{Sweep, Sweeps},
     table::{SortKey, Table},
 };
 use crate::{
-    model::{GroupSpec, IdSet, LARGEST_BATCH, Millis, Mode, NEVER, State},
+    model::{Excluded, GroupSpec, IdSet, LARGEST_BATCH, Millis, Mode, NEVER, State},
     policy,
     refresh::{Calendar, Job, Outcome, Report},
     store::ValueSize,
@@ -51,6 +51,7 @@ pub struct Scheduler {
     random: fastrand::Rng,
     table: Table,
     reasons: Reasons,
+    excluded: Excluded,
     work: Work,
     sweeps: Sweeps,
     changes: Changes,
@@ -83,6 +84,7 @@ impl Scheduler {
             random: fastrand::Rng::with_seed(settings.seed),
             table: Table::new(2 * policy::grain(settings.spec.timing.refresh_ahead)),
             reasons: Reasons::default(),
+            excluded: Excluded::default(),
             work: Work { value_size: ValueSize::GUESS, ..Work::default() },
             sweeps: Sweeps::new(settings.pace.clone()),
             changes: Changes::default(),
@@ -108,17 +110,17 @@ impl Scheduler {
         self.work.is_paused
     }
 
-    /// How many keys of `warm` are still to be done, and how many were given up.
-    pub fn warm_progress(&self) -> (usize, usize) {
-        (self.reasons.unfinished, self.reasons.given_up)
+    pub fn warm_progress(&self) -> WarmProgress {
+        self.reasons.warm
     }
 
     pub fn handle(&mut self, event: Event, now: Millis) {
         match event {
             Event::Listed(listed) => self.list(listed, now),
+            Event::Excluded(excluded) => self.exclude(excluded),
             Event::Requested(ids) => ids.into_iter().for_each(|(id, since)| self.request(&id, since, now)),
             Event::Warm(ids, since) => {
-                (self.reasons.warm_since, self.reasons.unfinished) = (since, ids.len());
+                (self.reasons.warm_since, self.reasons.warm.unfinished) = (since, ids.len());
                 // A forced load needs no reading first, unless the commit finds the key changed.
                 self.relist(ids, Reason::Warm, if since > 0 { Mark::Untouched } else { Mark::None });
             }
@@ -210,7 +212,25 @@ impl Scheduler {
         }
     }
 
+    /// Ends the work on keys that are no longer listed, but were still to be confirmed, or were asked for.
+    fn exclude(&mut self, excluded: Excluded) {
+        for id in excluded.ids.iter() {
+            if let Some(index) = self.table.find(id) {
+                self.reasons.abandon(&mut self.table.rows[index as usize], id);
+                self.table.finish(index);
+            }
+        }
+        self.excluded = excluded;
+    }
+
+    fn may_load(&self, id: &str) -> bool {
+        self.excluded.ids.position(id).is_none() && (!self.excluded.is_incomplete || self.table.find(id).is_some())
+    }
+
     fn request(&mut self, id: &str, since: Millis, now: Millis) {
+        if !self.may_load(id) {
+            return;
+        }
         self.reasons.request(id, since);
         let index = self.table.find_or_add(id);
         self.table.rows[index as usize].set(Reason::Requested, true);
@@ -227,7 +247,7 @@ impl Scheduler {
     fn take_row_change(&mut self, id: &str, since: Millis, now: Millis) {
         let known = self.table.find(id);
         let is_listed = known.is_some_and(|index| self.table.rows[index as usize].has(Reason::Listed));
-        if self.reasons.database.add(id, is_listed, since) {
+        if self.may_load(id) && self.reasons.database.add(id, is_listed, since) {
             let index = known.unwrap_or_else(|| self.table.find_or_add(id));
             let row = &mut self.table.rows[index as usize];
             let is_queued = row.is_awaited() && row.phase == Phase::Ready;
@@ -453,7 +473,7 @@ impl Scheduler {
                 self.table.wait(index, Phase::Waiting, status.due_at);
             }
             _ if vanished && self.pressure.holds_back(now) => {
-                row.evicted = true;
+                row.hindrance = Hindrance::Eviction;
                 let until = now + retry::after_eviction(row, random);
                 self.table.wait(index, Phase::BackingOff, until);
             }
@@ -465,7 +485,12 @@ impl Scheduler {
     fn after_refresh(&mut self, index: u32, job: Job<'_>, report: &Report, now: Millis, random: f64) {
         let (row, timing) = (&mut self.table.rows[index as usize], &self.settings.spec.timing);
         self.summaries.outdate();
-        (row.version, row.mark, row.evicted) = (row.version.wrapping_add(1), Mark::None, false);
+        (row.version, row.mark) = (row.version.wrapping_add(1), row.foreign().map_or(Mark::None, Mark::Foreign));
+        row.hindrance = match (&report.outcome, row.hindrance) {
+            // Replicas take turns at meeting the app's lock.
+            (Outcome::AppLocked, _) | (Outcome::Busy, Hindrance::AppLock) => Hindrance::AppLock,
+            _ => Hindrance::None,
+        };
         if let Some(status) = &report.status {
             row.learn(status);
             if !row.is_kept() && status.untouched && !status.found {

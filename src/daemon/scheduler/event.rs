@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{batch::Batch, failures::Failure, summary::Summary};
 use crate::{
-    model::{IdSet, Millis},
+    model::{Excluded, IdSet, Millis},
     refresh::Report,
 };
 
@@ -31,6 +31,8 @@ pub struct RowChanges {
 pub enum Event {
     /// These keys are to be kept warm from now on.
     Listed(Listed),
+    /// No request or change may load these from now on. They are not among those that are listed.
+    Excluded(Excluded),
     /// Apps have asked for these ids. Each comes with the instant from which a load will do.
     Requested(Vec<(String, Millis)>),
     /// `warm`: these keys are to be loaded once, if they are due or were not loaded since the instant.

@@ -16,6 +16,7 @@ mod row;
 mod summary;
 mod sweep;
 mod table;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -26,5 +27,7 @@ pub use self::{
     failures::{Cause, Failure},
     pace::Pace,
     pressure::Evictions,
-    summary::{Summary, Tally},
+    reason::WarmProgress,
+    summary::Summary,
+    tally::{Affected, Breakdown, Life, Tally},
 };

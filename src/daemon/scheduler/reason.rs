@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     database::DatabaseChanges,
-    row::{Confirmation, Mark, Reason, Row},
+    row::{Confirmation, Hindrance, Mark, Reason, Row},
 };
 use crate::{
     model::{Millis, NEVER},
@@ -28,6 +28,18 @@ const MOST_WRITES: u8 = 3;
 /// A confirmation or a change of a key that has no other reason is given up after this many failed loads.
 const MOST_FAILED_CONFIRMATIONS: u8 = 20;
 
+/// How many keys `warm` has done what with.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WarmProgress {
+    pub unfinished: usize,
+    /// They were still failing, locked or changing.
+    pub given_up: usize,
+    /// Asked of the origin and stored.
+    pub loaded: usize,
+    /// Only the TTL was moved.
+    pub extended: usize,
+}
+
 /// What the reasons need beyond a bit in each row.
 #[derive(Default)]
 pub(super) struct Reasons {
@@ -36,9 +48,7 @@ pub(super) struct Reasons {
     pub database: DatabaseChanges,
     /// For all keys of `warm`, the instant from which a load will do.
     pub warm_since: Millis,
-    /// Keys that `warm` has not finished with, and those that it gave up.
-    pub unfinished: usize,
-    pub given_up: usize,
+    pub warm: WarmProgress,
     /// For each unlisted id that has no row, when its marker and record are over.
     markers: HashMap<Box<str>, Millis>,
     collected_at: Millis,
@@ -81,7 +91,7 @@ impl Reasons {
             true => Interest::Unlisted,
             false => Interest::Confirmation,
         };
-        let (untouched, evicted) = (row.mark == Mark::Untouched, row.evicted);
+        let (untouched, evicted) = (row.mark == Mark::Untouched, row.hindrance == Hindrance::Eviction);
         Job { id: "", interest, loaded_since: self.loaded_since(row, id), untouched, evicted }
     }
 
@@ -106,15 +116,23 @@ impl Reasons {
         }
         if row.has(Reason::Warm) {
             let written = matches!(report.outcome, Outcome::Written | Outcome::NotFound | Outcome::Withheld);
+            self.warm.loaded += usize::from(written && report.outcome != Outcome::Withheld && row.losses == 0);
+            self.warm.extended += usize::from(report.outcome == Outcome::Extended);
             row.losses = row.losses.saturating_add(written.into());
             let is_hopeless = row.failures >= MOST_FAILURES || row.tries >= MOST_TRIES;
             let is_finished =
                 is_hopeless || row.losses >= MOST_WRITES || (succeeded && row.confirmation != Confirmation::First);
-            self.given_up += usize::from(is_hopeless);
-            self.unfinished = self.unfinished.saturating_sub(is_finished.into());
+            self.warm.given_up += usize::from(is_hopeless);
+            self.warm.unfinished = self.warm.unfinished.saturating_sub(is_finished.into());
             return !is_finished;
         }
         row.has_reason() || (row.is_wanted() && row.failures < MOST_FAILED_CONFIRMATIONS)
+    }
+
+    /// Drops what is kept for the reasons of a key that is no longer to be loaded.
+    pub fn abandon(&mut self, row: &mut Row, id: &str) {
+        self.requests.remove(id);
+        self.database.settle(row, id, NEVER);
     }
 
     pub fn note_marker(&mut self, id: &str, until: Millis) {

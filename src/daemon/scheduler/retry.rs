@@ -20,7 +20,7 @@ pub(super) fn delay(row: &mut Row, outcome: &Outcome, timing: &Timing, random: f
         // The service waits for Redis, and a command must end.
         Outcome::Unreachable(_) if row.has(Reason::Warm) => again(&mut row.failures, 500, 1000),
         Outcome::Unreachable(_) => again(&mut row.tries, 100, 1000),
-        Outcome::Busy | Outcome::Paused => again(&mut row.tries, 30, 200),
+        Outcome::Busy | Outcome::AppLocked | Outcome::Paused => again(&mut row.tries, 30, 200),
         Outcome::Changed | Outcome::LockLost => {
             // These cost a load each, so they count for more.
             row.tries = row.tries.saturating_add(if row.tries > 4 { 20 } else { 0 });

@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Millis, NEVER, State},
-    policy::KeyStatus,
+    policy::{ForeignKind, KeyStatus},
 };
 
 /// Why a key is wanted. It can have several reasons at once. `reason.rs` says what each one means.
@@ -50,6 +50,16 @@ pub(super) enum Mark {
     Untouched,
     OtherSettings,
     ExpiresInside,
+    Foreign(ForeignKind),
+}
+
+/// What has lately kept the key from being warm, other than a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hindrance {
+    None,
+    /// It vanished while Redis was evicting.
+    Eviction,
+    AppLock,
 }
 
 /// What Redis has reported of the key since it was last inspected.
@@ -77,16 +87,15 @@ pub(super) struct Row {
     pub confirmation: Confirmation,
     pub mark: Mark,
     pub reported: Reported,
-    /// It vanished while Redis was evicting.
-    pub evicted: bool,
+    pub hindrance: Hindrance,
     /// Loads in a row that failed.
     pub failures: u8,
     /// Attempts in a row that came to nothing for another reason.
     pub tries: u8,
     /// How often the key has lately vanished, or been written by `warm`.
     pub losses: u8,
-    /// For about how many seconds it has been stale or missing.
-    pub cold_for: u8,
+    /// For about how many seconds it has been late, stale or missing.
+    pub behind_for: u8,
     /// Changes with each refresh and report, so that an inspection from before can be ignored.
     pub version: u8,
 }
@@ -105,11 +114,11 @@ impl Row {
         confirmation: Confirmation::No,
         mark: Mark::None,
         reported: Reported::Nothing,
-        evicted: false,
+        hindrance: Hindrance::None,
         failures: 0,
         tries: 0,
         losses: 0,
-        cold_for: 0,
+        behind_for: 0,
         version: 0,
     };
 
@@ -157,12 +166,17 @@ impl Row {
             _ => Confirmation::No,
         };
         self.mark = match status {
-            KeyStatus { untouched: true, .. } => Mark::Untouched,
             KeyStatus { other_settings: true, .. } => Mark::OtherSettings,
+            KeyStatus { foreign: Some(kind), .. } => Mark::Foreign(*kind),
+            KeyStatus { untouched: true, .. } => Mark::Untouched,
             KeyStatus { expires_inside: true, .. } => Mark::ExpiresInside,
             _ => Mark::None,
         };
         before != known(self)
+    }
+
+    pub fn foreign(&self) -> Option<ForeignKind> {
+        if let Mark::Foreign(kind) = self.mark { Some(kind) } else { None }
     }
 
     /// Drops what was seen of the key.

@@ -1,73 +1,32 @@
 //! What a group publishes about itself. Pages and metrics read this, and never Redis.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::{
     failures::Failure,
-    row::{Confirmation, Mark, Phase},
+    row::{Confirmation, Hindrance, Mark, Phase},
     table::Table,
+    tally::{Breakdown, Life, Tally},
 };
-use crate::model::{Format, GroupSpec, Millis, NEVER, State};
+use crate::model::{Format, GroupSpec, IdSet, Millis, NEVER, State};
 
-/// How many ids are named for each state.
-const EXAMPLES: usize = 20;
 /// A key is overdue once it has been stale or missing for more than this many seconds.
 const GRACE: u8 = 5;
+/// It takes some seconds to meet the app's lock this often.
+const LOCKED_TRIES: u8 = 25;
 
-/// Keys by state, with the first few ids of each state but `fresh`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tally {
-    counts: [usize; State::ALL.len()],
-    examples: [Vec<String>; State::ALL.len()],
-    names_all_not_found: bool,
+/// All listed ids that have no row, at four bytes each.
+#[derive(Clone, Debug, Default)]
+pub struct NoRow {
+    listed: Arc<IdSet>,
+    places: Vec<u32>,
 }
 
-impl Tally {
-    /// One that names every id that has no row, since each of them is a mistake to fix in a list.
-    pub fn naming_all_not_found() -> Self {
-        Self { names_all_not_found: true, ..Self::default() }
-    }
-
-    pub fn add<'a>(&mut self, state: State, id: impl FnOnce() -> &'a str) {
-        self.counts[state as usize] += 1;
-        let always = self.names_all_not_found && state == State::NotFound;
-        if always || (state != State::Fresh && self.examples[state as usize].len() < EXAMPLES) {
-            self.examples[state as usize].push(id().to_owned());
-        }
-    }
-
-    pub fn count(&self, state: State) -> usize {
-        self.counts[state as usize]
-    }
-
-    pub fn examples(&self, state: State) -> &[String] {
-        &self.examples[state as usize]
-    }
-
-    pub fn total(&self) -> usize {
-        self.counts.iter().sum()
-    }
-
-    /// How many keys are neither fresh nor known not to exist.
-    pub fn cold(&self) -> usize {
-        State::ALL.into_iter().filter(|state| !state.is_warm()).map(|state| self.count(state)).sum()
-    }
-}
-
-impl Serialize for Tally {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Shown<'a> {
-            listed: usize,
-            keys: BTreeMap<State, usize>,
-            examples: BTreeMap<State, &'a [String]>,
-        }
-        let keys = State::ALL.into_iter().map(|state| (state, self.count(state))).collect();
-        let examples =
-            State::ALL.into_iter().map(|state| (state, self.examples(state))).filter(|(_, ids)| !ids.is_empty());
-        Shown { listed: self.total(), keys, examples: examples.collect() }.serialize(serializer)
+impl NoRow {
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.places.iter().map(|&place| self.listed.get(place as usize))
     }
 }
 
@@ -77,6 +36,10 @@ pub struct Summary {
     pub at: Millis,
     #[serde(flatten)]
     pub tally: Tally,
+    #[serde(skip)]
+    pub breakdown: Breakdown,
+    #[serde(skip)]
+    pub no_row: NoRow,
     /// Keys that have not been inspected yet. They count as missing.
     pub unknown: usize,
     /// Keys that have been stale or missing for longer than a cutover or the app's delete explains.
@@ -160,7 +123,7 @@ impl Summaries {
     /// The part of a summary that follows from the rows.
     pub fn count(&mut self, table: &mut Table, spec: &GroupSpec, now: Millis) -> Summary {
         let timings = (spec.format == Format::App).then(|| self.timings_of_app(table, now)).flatten();
-        let ttl = timings.map_or(spec.timing.ttl, |(ttl, _)| ttl);
+        let (ttl, ahead) = timings.unwrap_or((spec.timing.ttl, spec.timing.refresh_ahead));
         let seconds = (now / 1000 - self.counted_at / 1000).clamp(0, u8::MAX.into()) as u8;
         let (mut summary, mut soonest) = (Summary { at: now, timings, ..Summary::default() }, NEVER);
         (self.counted_at, self.right_until, self.is_wanted_at_once) = (now, NEVER, false);
@@ -173,9 +136,13 @@ impl Summaries {
             let state = row.state_at(if row.phase == Phase::Done { 0 } else { now });
             // Each key has its own age, since a busy app always has some key deleted.
             let is_cold = row.state.is_some() && matches!(state, State::Stale | State::Missing);
-            row.cold_for =
-                if is_cold && row.cold_for > 0 { row.cold_for.saturating_add(seconds) } else { is_cold.into() };
-            summary.overdue += usize::from(row.cold_for > GRACE);
+            let is_due = !matches!(row.phase, Phase::Waiting | Phase::Done);
+            let is_late = state == State::Fresh && is_due && row.fresh_until - now < ahead / 2;
+            row.behind_for = match row.behind_for {
+                1.. if is_cold || is_late => row.behind_for.saturating_add(seconds),
+                _ => (is_cold || is_late).into(),
+            };
+            summary.overdue += usize::from(is_cold && row.behind_for > GRACE);
             summary.unknown += usize::from(row.state.is_none());
             summary.failing += usize::from(row.failures > 0);
             summary.expired_inside += usize::from(state == State::Stale && row.mark == Mark::ExpiresInside);
@@ -188,13 +155,28 @@ impl Summaries {
                     soonest = soonest.min(row.fresh_until);
                 }
                 State::Stale | State::Missing => soonest = soonest.min(row.fresh_until.min(now)),
-                State::NotFound | State::Foreign => {}
+                State::NotFound => summary.no_row.places.push(row.id),
+                State::Foreign => {}
             }
             for change in [row.fresh_until, row.expires_at, row.late_at] {
                 self.right_until = self.right_until.min(if change > now { change } else { NEVER });
             }
-            summary.tally.add(state, || table.id(index as u32));
+            let (row, id) = (&table.rows[index], || table.id(index as u32));
+            summary.tally.add(state, id);
+            if row.state.is_some() {
+                let life = Life { state, fresh_until: row.fresh_until, expires_at: row.expires_at };
+                let breakdown = &mut summary.breakdown;
+                breakdown.add(life, row.foreign(), id);
+                if row.failures > 0 {
+                    breakdown.failing.add(life, id);
+                } else if row.hindrance == Hindrance::AppLock && row.tries >= LOCKED_TRIES {
+                    breakdown.app_locked.add(life, id);
+                } else if is_late && row.behind_for > GRACE {
+                    breakdown.late.add(life, id);
+                }
+            }
         }
+        summary.no_row.listed = table.ids.clone();
         Summary { soonest_expiry: (soonest < NEVER).then_some(soonest), ..summary }
     }
 }

@@ -307,7 +307,11 @@ fn warm_ends_after_one_confirmation_and_gives_up_a_key_that_fails() {
     world.failing.insert("2".into());
     world.tell(Event::Warm(ids([1, 2]), 0));
     world.run(600_000);
-    assert_eq!((world.scheduler.warm_progress(), world.loads_of("1").len(), world.loads_of("2").len()), ((0, 1), 2, 3));
+    let progress = world.scheduler.warm_progress();
+    assert_eq!(
+        ((progress.unfinished, progress.given_up), world.loads_of("1").len(), world.loads_of("2").len()),
+        ((0, 1), 2, 3)
+    );
 }
 
 #[test]

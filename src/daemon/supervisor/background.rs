@@ -1,13 +1,16 @@
-//! What a group keeps up for its readers: its Bloom filter, and the decay of their read counts.
+//! A group's background jobs: its Bloom filter, the decay of read counts, and the checks of coming lists.
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
+
+use super::coming;
 use crate::{
     daemon::{bloom, config::ListSource, metrics::Metrics, origin::Limiters, web::GroupView},
     store::Store,
 };
 
-/// Ends at once for a group that has neither, and otherwise never.
+/// Ends at once for a group that has none of them.
 pub(super) fn of(
     view: &GroupView,
     store: &Store,
@@ -31,8 +34,16 @@ pub(super) fn of(
         _ => None,
     });
     let decaying = futures_util::future::join_all(decaying);
+    let is_coming = group.lists.iter().any(|list| list.opens_after(store.now()).is_some());
+    let checking = is_coming
+        .then(|| Box::pin(coming::check_lists(view.clone(), limiters.loader(group).ok().flatten(), store.clone())));
+    let background = view.background.clone();
+    // What was found of lists or a filter that are no longer configured must not stay.
+    background.lock().coming.clear();
+    background.lock().bloom_error = None;
+    let building = builder.map(|builder| builder.run(move |error| background.lock().bloom_error = error));
     async {
-        tokio::join!(futures_util::future::OptionFuture::from(builder.map(bloom::Builder::run)), decaying);
+        tokio::join!(OptionFuture::from(building), OptionFuture::from(checking), decaying);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Keeps a group's scheduler supplied with the ids that are listed now.
+//! Keeps a group's scheduler supplied with the ids that are listed now, and those that are excluded.
 
 use std::sync::Arc;
 
@@ -65,8 +65,12 @@ impl Feed {
     /// Returns when time alone will next change the ids.
     fn publish(&mut self) -> Millis {
         let (now, config, lists) = (self.route.refresher.store().now(), &self.group.config, &self.group.lists);
-        let own =
-            |ids| overlap::own_ids(config, ids, self.rivals.iter().map(|it| (&*it.config, it.lists.ids_at(now, now))));
+        let (excluded, before) = (lists.excluded_at(now), self.route.refresher.listed());
+        let own = |ids: Arc<IdSet>| {
+            // Any id that is new may be on the list that could not be read.
+            let ids = if excluded.is_incomplete { ids.clone().without(&ids.without(&before)) } else { ids };
+            overlap::own_ids(config, ids, self.rivals.iter().map(|it| (&*it.config, it.lists.ids_at(now, now))))
+        };
         let (whole, overlap) = own(lists.ids_at(now, now));
         self.route.refresher.set_listed(whole.clone());
         let mut listed = Listed { ids: self.shard.select(whole), leaving: None };
@@ -86,14 +90,16 @@ impl Feed {
             listed = Listed { ids: all, leaving: Some(Arc::new(leaving)) };
         }
 
-        if let Some(overlap) = overlap.as_ref().filter(|_| overlap != *self.group.overlap.lock()) {
-            tracing::warn!(group = config.name, keys = overlap.count, "{overlap}");
-        }
-        *self.group.overlap.lock() = overlap;
+        self.group.background.lock().overlap = overlap;
         if self.published.as_ref() != Some(&listed) {
             let keys = listed.ids.len() - listed.leaving.as_ref().map_or(0, |ids| ids.len());
             tracing::info!(group = config.name, keys, "keeping warm");
             self.route.inbox.send(Event::Listed(self.published.insert(listed).clone()));
+        }
+        // The scheduler hears of it first, or it would put back a key that was deleted.
+        if *self.group.excluded.borrow() != excluded {
+            self.route.inbox.send(Event::Excluded(excluded.clone()));
+            self.group.excluded.send_replace(excluded);
         }
         let edges = self.watched().flat_map(|group| &group.config.lists).flat_map(|list| [list.from, list.until]);
         edges.chain([cutover.map(|cutover| cutover + ttl)]).flatten().filter(|&edge| edge > now).min().unwrap_or(NEVER)

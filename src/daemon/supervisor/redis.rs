@@ -12,7 +12,7 @@ use crate::{
     store::{Health, Store},
 };
 
-/// Tells the groups and the log when Redis goes and comes. Never returns.
+/// Tells the groups when Redis goes and comes. Never returns.
 pub(super) async fn follow_health(store: Store, mut routes: watch::Receiver<Routes>) {
     let _ = store.connect().await;
     let mut known = Health::Connecting;
@@ -20,12 +20,8 @@ pub(super) async fn follow_health(store: Store, mut routes: watch::Receiver<Rout
         let (health, current) = (store.health(), routes.borrow_and_update().clone());
         let tell = |event: fn() -> Event| current.iter().for_each(|route| route.inbox.send(event()));
         if health != Health::Connecting && health != known {
-            match (&known, &health) {
-                (Health::Down(_), Health::Down(_)) | (Health::Up(_), Health::Up(_)) => {}
-                (_, Health::Down(error)) => {
-                    tracing::error!(error = error.to_string(), "Redis is unreachable; trying again until it is back");
-                }
-                _ => tracing::info!("connected to Redis"),
+            if matches!((&known, &health), (Health::Connecting | Health::Down(_), Health::Up(_))) {
+                tracing::info!("connected to Redis");
             }
             // Nothing that was seen counts while Redis is away, nor after it may have been replaced.
             if matches!(std::mem::replace(&mut known, health.clone()), Health::Up(_)) {

@@ -33,8 +33,7 @@ struct Replica {
 }
 
 /// Never returns.
-pub(super) async fn run(store: Store, mut routes: watch::Receiver<Routes>) {
-    let name = uuid::Uuid::new_v4().to_string();
+pub(super) async fn run(store: Store, name: String, mut routes: watch::Receiver<Routes>) {
     let mut replica = Replica { store, name, announced: Announcement::default(), notice: None, live: HashMap::new() };
     for tick in (0..PAUSE_TICKS).cycle() {
         let current = routes.borrow_and_update().clone();
@@ -49,7 +48,7 @@ pub(super) async fn run(store: Store, mut routes: watch::Receiver<Routes>) {
 impl Replica {
     async fn tick(&mut self, routes: &Routes, reads_known_pauses: bool) -> Result<(), StoreError> {
         let (replicas, now) = (self.store.replicas().await?, self.store.now());
-        for other in replicas.running {
+        for other in replicas.running.into_values() {
             for tag in other.settings {
                 self.live.entry(tag).and_modify(|until| *until = other.until.max(*until)).or_insert(other.until);
             }

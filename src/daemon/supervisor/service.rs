@@ -18,14 +18,16 @@ use super::{
     changes::FollowedGroups,
     feed::Feed,
     prepare::{Prepared, prepare},
-    redis, replicas,
+    probes, redis, replicas,
     tasks::{Task, Tasks},
+    verdicts,
 };
 use crate::{
     daemon::{
         capture::Port,
         config::{Config, ConfigError, GroupConfig, Shard},
         driver::{self, Driver, Inbox, Route, Routes, Shared},
+        exclusion::Deleter,
         listener::Listener,
         metrics::Metrics,
         origin::{Budget, Limiters, Sharing},
@@ -49,6 +51,7 @@ pub(super) struct RunningGroup {
     /// How its loader was told to share the origin.
     sharing: Option<Sharing>,
     driver: Task,
+    _deleter: Task,
     /// With the groups whose lists it watches too.
     feed: Option<(Task, Vec<GroupView>)>,
 }
@@ -66,6 +69,8 @@ pub struct Supervisor {
     followed: FollowedGroups,
     /// One for each capture port.
     ports: Vec<Task>,
+    /// One for each origin in use.
+    probes: Vec<Task>,
     pub(super) groups: HashMap<String, RunningGroup>,
     routes: Sender<Routes>,
     stop: CancellationToken,
@@ -80,6 +85,7 @@ impl Supervisor {
             store: Store::new(&config.redis)?,
             metrics: Metrics::new()?,
             shard,
+            config_path: path.to_owned(),
             view: Sender::default(),
         });
         let socket = TcpListener::bind(config.listen).await;
@@ -100,6 +106,7 @@ impl Supervisor {
             tasks: Tasks::default(),
             followed: FollowedGroups::default(),
             ports: Vec::new(),
+            probes: Vec::new(),
             groups: HashMap::new(),
             routes: Sender::default(),
             stop: CancellationToken::new(),
@@ -124,13 +131,15 @@ impl Supervisor {
             listening: self.shared_state.metrics.listening.clone(),
         };
         let (tasks, routes) = (self.tasks.clone(), || self.routes.subscribe());
+        let replica = uuid::Uuid::new_v4().to_string();
         let _background = [
             tasks.spawn("the pages", web::serve(socket, self.shared_state())),
             tasks.spawn("Redis's reports", listener.run(routes())),
             tasks.spawn("the request stream", requests.run()),
             tasks.spawn("Redis's health", redis::follow_health(store.clone(), routes())),
             tasks.spawn("Redis's evictions", redis::follow_evictions(store.clone(), shared.evictions.clone())),
-            tasks.spawn("pauses and other replicas", replicas::run(store.clone(), routes())),
+            tasks.spawn("pauses and other replicas", replicas::run(store.clone(), replica.clone(), routes())),
+            tasks.spawn("the verdict", verdicts::run(self.shared_state(), replica)),
             tasks.spawn("reporting touches", store.report_touches()),
             tasks.spawn("discovery", Discoverer::new(store.clone()).run(routes())),
         ];
@@ -199,8 +208,10 @@ impl Supervisor {
         self.routes.send_replace(self.groups.values().map(|group| group.route.clone()).collect());
         self.followed.update(self.routes.subscribe(), &self.limiters, &self.shared_state, &self.tasks);
         groups.iter_mut().for_each(|view| view.following = self.followed.of(&view.config.name));
+        self.probes = probes::start(&groups, &self.limiters, &self.tasks);
         self.shared_state.view.send_replace(View {
             groups,
+            zone: self.config.timezone,
             loaded_at: self.shared_state.store.now(),
             config_error: None,
         });
@@ -209,25 +220,42 @@ impl Supervisor {
 
     /// Starts the group's scheduler, unless it runs already.
     fn install(&mut self, Prepared { config, loader, lists }: Prepared) -> GroupView {
-        let SharedState { store, metrics, .. } = &*self.shared_state;
+        let SharedState { store, metrics, shard, .. } = &*self.shared_state;
         let group = self.groups.entry(config.name.clone()).or_insert_with(|| {
             let (refresher, inbox) = (driver::refresher(store, &config), Arc::<Inbox>::default());
-            let driver =
-                Driver::new(&config, refresher.clone(), loader, metrics.group(&config.name), Some(&self.shared));
+            let driver = Driver::new(
+                &config,
+                refresher.clone(),
+                loader.clone(),
+                metrics.group(&config.name),
+                Some(&self.shared),
+            );
             let summaries = driver.summaries();
             // It starts when it is told that Redis is there.
             inbox.send(Event::Disconnected);
+            let view = GroupView {
+                config: config.clone(),
+                lists: lists.clone(),
+                refresher: refresher.clone(),
+                loader,
+                excluded: Sender::default(),
+                background: Arc::default(),
+                summaries: summaries.clone(),
+                following: None,
+            };
+            let name = &config.name;
+            let deleter = Deleter {
+                group: name.clone(),
+                refresher: refresher.clone(),
+                shard: *shard,
+                background: view.background.clone(),
+            };
             RunningGroup {
-                driver: self
+                driver: self.tasks.spawn(format!("group {name}"), driver.serve(inbox.clone(), self.stop.clone())),
+                _deleter: self
                     .tasks
-                    .spawn(format!("group {}", config.name), driver.serve(inbox.clone(), self.stop.clone())),
-                view: GroupView {
-                    config: config.clone(),
-                    lists: lists.clone(),
-                    summaries: summaries.clone(),
-                    overlap: Arc::default(),
-                    following: None,
-                },
+                    .spawn(format!("the exclusions of group {name}"), deleter.run(view.excluded.subscribe())),
+                view,
                 route: Route { group: config.clone(), inbox, refresher, summaries },
                 sharing: self.limiters.sharing(&config),
                 feed: None,

@@ -1,14 +1,15 @@
 //! The page of metrics. Gauges are made anew for each scrape, so none outlives its group or list.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use prometheus::{
     TextEncoder,
     proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType},
 };
 
-use super::{GroupView, SharedState};
+use super::shared_state::SharedState;
 use crate::{
+    daemon::verdict::{GroupFacts, Kind, Level, ServiceFacts, Verdict},
     model::{Millis, NEVER, State},
     store::Health,
 };
@@ -43,7 +44,8 @@ fn seconds(millis: Millis) -> f64 {
 }
 
 pub(super) fn page(shared_state: &SharedState) -> prometheus::Result<String> {
-    let (view, now) = (shared_state.view.borrow().clone(), shared_state.store.now());
+    let view = shared_state.view.borrow().clone();
+    let facts = shared_state.facts_of(&view);
     let mut gauges = Gauges::default();
     gauges.set("build_info", "The version that is running.", &[("version", env!("CARGO_PKG_VERSION"))], 1);
     gauges.set(
@@ -66,16 +68,48 @@ pub(super) fn page(shared_state: &SharedState) -> prometheus::Result<String> {
         &[],
         seconds(view.loaded_at),
     );
-    for group in &view.groups {
-        group_gauges(&mut gauges, group, now);
+    verdict_gauges(&mut gauges, &facts);
+    for group in &facts.groups {
+        group_gauges(&mut gauges, group, facts.now);
     }
     let mut families = shared_state.metrics.gather();
     families.extend(gauges.0.into_values());
     TextEncoder::new().encode_to_string(&families)
 }
 
-fn group_gauges(gauges: &mut Gauges, view: &GroupView, now: Millis) {
-    let (summary, timing) = (view.summary(), view.config.spec.timing);
+fn verdict_gauges(gauges: &mut Gauges, facts: &ServiceFacts) {
+    let verdict = Verdict::of(facts);
+    gauges.set("verdict_level", "The verdict: 0 warm, 1 warming, 2 attention, 3 failing.", &[], verdict.level as u8);
+    let origins: HashMap<_, _> = facts
+        .groups
+        .iter()
+        .filter_map(|it| Some((&it.config.name, &*it.config.source.as_ref()?.origin.name)))
+        .collect();
+    let mut levels: BTreeMap<_, _> = Kind::ALL.iter().map(|&kind| ((kind, None, ""), Level::Warm)).collect();
+    for finding in verdict.findings.iter().filter(|finding| finding.level >= Level::Attention) {
+        let level = levels.entry((finding.kind, finding.group.as_ref(), &finding.subject)).or_insert(finding.level);
+        *level = finding.level.max(*level);
+    }
+    for ((kind, group, subject), level) in levels {
+        let origin = group.and_then(|group| origins.get(group)).copied().unwrap_or_default();
+        let labels = [
+            ("kind", kind.label()),
+            ("group", group.map_or("", |name| name)),
+            ("origin", origin),
+            ("subject", subject),
+        ];
+        let labels: Vec<_> = labels.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        gauges.set(
+            "problem_level",
+            "The level of each problem of the verdict: 2 attention, 3 failing.",
+            &labels,
+            level as u8,
+        );
+    }
+}
+
+fn group_gauges(gauges: &mut Gauges, view: &GroupFacts, now: Millis) {
+    let (summary, timing) = (&view.summary, view.config.spec.timing);
     let group = ("group", view.config.name.as_str());
     for state in State::ALL {
         gauges.set(
@@ -112,7 +146,7 @@ fn group_gauges(gauges: &mut Gauges, view: &GroupView, now: Millis) {
         &[group],
         summary.memory_pressure,
     );
-    if let Some(changes) = view.changes(now) {
+    if let Some(changes) = &view.changes {
         gauges.set("changes_up", "Whether every entry of the group's changes is followed.", &[group], changes.up);
         let help = "The age of the oldest change that is not in Redis yet.";
         gauges.set("changes_lag_seconds", help, &[group], seconds(changes.lag));
@@ -129,7 +163,7 @@ fn group_gauges(gauges: &mut Gauges, view: &GroupView, now: Millis) {
     if next < NEVER {
         gauges.set("next_cutover_timestamp_seconds", "When the group's next cutover is.", &[group], seconds(next));
     }
-    for list in view.lists.reports() {
+    for list in &view.lists {
         let labels = [group, ("list", list.label.as_str())];
         gauges.set("list_ids", "Ids in the list's last good copy.", &labels, list.size as f64);
         gauges.set(

@@ -1,26 +1,29 @@
 //! The read-only endpoints. None of them makes a call to Redis.
 
 mod gauges;
+mod no_row;
+mod overview;
+mod runbook;
 mod server;
 mod shared_state;
 mod status;
-mod verdict;
 
 use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::State,
+    extract::{Query, State},
     http::{
         HeaderValue, StatusCode,
         header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
     },
     middleware::map_response,
-    response::{IntoResponse, Response},
+    response::{Html, IntoResponse, Response},
     routing::get,
 };
 
 pub use self::shared_state::{GroupView, SharedState, View};
+use self::status::Snapshot;
 use crate::store::Health;
 
 /// The page may load its own files and nothing else, and no string can become markup in it.
@@ -46,7 +49,10 @@ pub async fn serve(socket: tokio::net::TcpListener, shared_state: Arc<SharedStat
 fn routes(shared_state: Arc<SharedState>) -> Router {
     PAGE.into_iter()
         .fold(Router::new(), |router, (path, kind, text)| router.route(path, get(([(CONTENT_TYPE, kind)], text))))
-        .route("/api/status", get(async |State(shared_state): State<Arc<SharedState>>| Json(status::of(&shared_state))))
+        .route("/docs/runbook.md", get(async || Html(&**runbook::PAGE)))
+        .route("/api/status", get(status))
+        .route("/api/overview", get(overview))
+        .route("/api/no-row", get(no_row))
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
@@ -58,6 +64,20 @@ async fn confine(mut response: Response) -> Response {
     let headers = [(CONTENT_SECURITY_POLICY, POLICY), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
+}
+
+async fn status(State(shared_state): State<Arc<SharedState>>) -> Response {
+    let snapshot = Snapshot::take(&shared_state);
+    Json(snapshot.status((0..snapshot.facts.groups.len()).map(|place| snapshot.group(place)).collect())).into_response()
+}
+
+async fn overview(State(shared_state): State<Arc<SharedState>>, Query(screen): Query<overview::Screen>) -> Response {
+    Json(overview::of(&Snapshot::take(&shared_state), &screen)).into_response()
+}
+
+async fn no_row(State(shared_state): State<Arc<SharedState>>, Query(wanted): Query<no_row::Wanted>) -> Response {
+    let unknown = (StatusCode::NOT_FOUND, "there is no such group, or no such list has been checked\n");
+    no_row::ids(&shared_state, &wanted).ok_or(unknown).into_response()
 }
 
 async fn metrics(State(shared_state): State<Arc<SharedState>>) -> Response {

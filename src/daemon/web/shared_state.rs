@@ -1,20 +1,23 @@
 //! What the running service shows of itself.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
+use chrono_tz::Tz;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::{
     daemon::{
-        changes::{Following, FollowingReport},
+        changes::Following,
         config::{GroupConfig, Shard},
         lists::Lists,
         metrics::Metrics,
-        overlap::Overlap,
+        origin::{GroupLoader, Outage},
         scheduler::Summary,
+        verdict::{Background, GroupFacts, ServiceFacts},
     },
-    model::Millis,
+    model::{Excluded, Millis},
+    refresh::Refresher,
     store::Store,
 };
 
@@ -22,6 +25,7 @@ pub struct SharedState {
     pub store: Store,
     pub metrics: Metrics,
     pub shard: Shard,
+    pub config_path: PathBuf,
     pub view: watch::Sender<View>,
 }
 
@@ -29,6 +33,7 @@ pub struct SharedState {
 #[derive(Clone, Default)]
 pub struct View {
     pub groups: Vec<GroupView>,
+    pub zone: Option<Tz>,
     pub loaded_at: Millis,
     /// Why the file as it is now was refused.
     pub config_error: Option<String>,
@@ -38,10 +43,34 @@ pub struct View {
 pub struct GroupView {
     pub config: Arc<GroupConfig>,
     pub lists: Arc<Lists>,
-    pub overlap: Arc<Mutex<Option<Overlap>>>,
+    pub refresher: Arc<Refresher>,
+    /// `None` in `mode: extend`.
+    pub loader: Option<Arc<GroupLoader>>,
+    pub excluded: watch::Sender<Excluded>,
+    pub background: Arc<Mutex<Background>>,
     pub summaries: watch::Receiver<Arc<Summary>>,
     /// `None` unless it has `changes`.
     pub following: Option<Arc<Following>>,
+}
+
+impl SharedState {
+    pub fn facts(&self) -> ServiceFacts {
+        self.facts_of(&self.view.borrow())
+    }
+
+    /// Its groups are in the order of those of `view`.
+    pub(super) fn facts_of(&self, view: &View) -> ServiceFacts {
+        let now = self.store.now();
+        ServiceFacts {
+            now,
+            zone: view.zone,
+            config_path: self.config_path.clone(),
+            redis: self.store.health(),
+            config_error: view.config_error.clone(),
+            reported: Vec::new(),
+            groups: view.groups.iter().map(|group| group.facts(now)).collect(),
+        }
+    }
 }
 
 impl GroupView {
@@ -49,7 +78,17 @@ impl GroupView {
         self.summaries.borrow().clone()
     }
 
-    pub fn changes(&self, now: Millis) -> Option<FollowingReport> {
-        Some(self.following.as_ref()?.report(self.summary().oldest_change, now))
+    pub fn outage(&self) -> Option<Outage> {
+        self.loader.as_ref()?.outage()
+    }
+
+    fn facts(&self, now: Millis) -> GroupFacts {
+        let summary = self.summary();
+        GroupFacts {
+            changes: self.following.as_ref().map(|following| following.report(summary.oldest_change, now)),
+            outage: self.outage(),
+            background: self.background.lock().clone(),
+            ..GroupFacts::new(self.config.clone(), summary, self.lists.reports())
+        }
     }
 }

@@ -1,84 +1,98 @@
-//! `/api/status`: all that the status page shows. Instants and spans are in milliseconds.
+//! `/api/status`: the verdict, and all that is known of each group. Instants and spans are in milliseconds.
 
 use serde::Serialize;
 
-use super::{
-    GroupView, SharedState,
-    verdict::{self, Finding, Verdict},
-};
+use super::shared_state::{SharedState, View};
 use crate::{
-    daemon::{changes::FollowingReport, lists::ListReport, overlap::Overlap, scheduler::Summary},
+    daemon::{
+        changes::FollowingReport,
+        lists::ListReport,
+        scheduler::Summary,
+        verdict::{GroupFacts, Level, ServiceFacts, Verdict},
+    },
     model::{Millis, NEVER},
 };
 
+/// The service at one moment.
+pub(super) struct Snapshot<'a> {
+    shared_state: &'a SharedState,
+    pub view: View,
+    pub facts: ServiceFacts,
+    pub verdict: Verdict,
+}
+
 #[derive(Serialize)]
-pub(super) struct ServiceStatus {
+pub(super) struct Status<'a, G> {
     version: &'static str,
     shard: String,
     now: Millis,
+    timezone: Option<&'static str>,
     #[serde(flatten)]
-    verdict: Verdict,
+    verdict: &'a Verdict,
     config_loaded_at: Millis,
-    groups: Vec<Group>,
+    groups: Vec<G>,
 }
 
-#[derive(Default, Serialize)]
-pub(super) struct Group {
-    pub name: String,
-    pub level: verdict::Level,
-    pub key: String,
+#[derive(Serialize)]
+pub(super) struct Group<'a> {
+    name: &'a str,
+    level: Level,
+    key: &'a str,
     /// `None` in `mode: extend`.
-    pub origin: Option<String>,
-    pub ttl: Millis,
-    pub refresh_ahead: Millis,
+    origin: Option<&'a str>,
+    ttl: Millis,
+    refresh_ahead: Millis,
     /// How many times this replica has written or extended a key.
-    pub refreshes: u64,
-    pub next_cutover: Option<Millis>,
+    refreshes: u64,
+    next_cutover: Option<Millis>,
+    /// When Redis drops the first of the stale keys.
+    stale_gone_at: Option<Millis>,
+    /// How many keys `exclude` names.
+    excluded: usize,
     #[serde(flatten)]
-    pub summary: Summary,
-    pub lists: Vec<ListReport>,
+    summary: &'a Summary,
+    lists: &'a [ListReport],
     /// `None` unless the group has `changes`.
-    pub changes: Option<FollowingReport>,
-    #[serde(skip)]
-    pub overlap: Option<Overlap>,
+    changes: Option<&'a FollowingReport>,
 }
 
-pub(super) fn of(shared_state: &SharedState) -> ServiceStatus {
-    let (view, now) = (shared_state.view.borrow().clone(), shared_state.store.now());
-    let mut groups: Vec<Group> = view.groups.iter().map(|view| group(shared_state, view, now)).collect();
-    let mut findings = verdict::of_service(&shared_state.store.health(), view.config_error, &groups);
-    // Without Redis nothing is known of any group, whatever its last summary says.
-    let least = verdict::worst(findings.iter().filter(|finding| finding.is_about_redis()));
-    for group in &mut groups {
-        let own: Vec<Finding> = verdict::of_group(group, now);
-        group.level = verdict::worst(&own).max(least);
-        findings.extend(own);
+impl<'a> Snapshot<'a> {
+    pub fn take(shared_state: &'a SharedState) -> Self {
+        let view = shared_state.view.borrow().clone();
+        let facts = shared_state.facts_of(&view);
+        Self { shared_state, view, verdict: Verdict::of(&facts), facts }
     }
-    ServiceStatus {
-        version: env!("CARGO_PKG_VERSION"),
-        shard: shared_state.shard.to_string(),
-        now,
-        verdict: Verdict::new(findings),
-        config_loaded_at: view.loaded_at,
-        groups,
-    }
-}
 
-fn group(shared_state: &SharedState, view: &GroupView, now: Millis) -> Group {
-    let (config, timing) = (&view.config, view.config.spec.timing);
-    let (ttl, refresh_ahead) = view.summary().timings.unwrap_or((timing.ttl, timing.refresh_ahead));
-    Group {
-        name: config.name.clone(),
-        level: verdict::Level::default(),
-        key: config.spec.key.as_str().into(),
-        origin: config.source.as_ref().map(|source| source.origin.name.clone()),
-        ttl,
-        refresh_ahead,
-        refreshes: shared_state.metrics.group(&config.name).renewed(),
-        next_cutover: Some(config.cutovers.around(now).next).filter(|&next| next < NEVER),
-        summary: Summary::clone(&view.summary()),
-        lists: view.lists.reports(),
-        changes: view.changes(now),
-        overlap: view.overlap.lock().clone(),
+    pub fn status<G>(&self, groups: Vec<G>) -> Status<'_, G> {
+        Status {
+            version: env!("CARGO_PKG_VERSION"),
+            shard: self.shared_state.shard.to_string(),
+            now: self.facts.now,
+            timezone: self.facts.zone.map(|zone| zone.name()),
+            verdict: &self.verdict,
+            config_loaded_at: self.view.loaded_at,
+            groups,
+        }
+    }
+
+    pub fn group(&self, place: usize) -> Group<'_> {
+        let GroupFacts { config, summary, lists, changes, .. } = &self.facts.groups[place];
+        let (ttl, refresh_ahead) =
+            summary.timings.unwrap_or((config.spec.timing.ttl, config.spec.timing.refresh_ahead));
+        Group {
+            name: &config.name,
+            level: self.verdict.group_levels[place],
+            key: config.spec.key.as_str(),
+            origin: config.source.as_ref().map(|source| &*source.origin.name),
+            ttl,
+            refresh_ahead,
+            refreshes: self.shared_state.metrics.group(&config.name).renewed(),
+            next_cutover: Some(config.cutovers.around(self.facts.now).next).filter(|&next| next < NEVER),
+            stale_gone_at: summary.breakdown.stale.gone_at,
+            excluded: self.view.groups[place].excluded.borrow().ids.len(),
+            summary,
+            lists,
+            changes: changes.as_ref(),
+        }
     }
 }

@@ -50,6 +50,12 @@ impl Api {
         Ok(Self { client, base, max_body: config.max_body })
     }
 
+    /// `false` if the reply may be a gateway's, with nothing behind it.
+    pub async fn ping(&self) -> Result<bool, OriginError> {
+        let status = self.send(Method::HEAD, self.base.clone()).await?.status();
+        Ok(!matches!(status.as_u16(), 500 | 502..=504))
+    }
+
     pub(super) async fn send(&self, method: Method, url: Url) -> Result<Response, OriginError> {
         self.client.request(method, url).send().await.map_err(client::failure)
     }

@@ -52,7 +52,7 @@ impl Fetcher {
     /// Loads a single key. Otherwise there is no id to ask for, and any reply shows that the server is there.
     pub async fn probe(&self) -> Result<(), OriginError> {
         if self.target.takes_ids() {
-            return self.api.send(Method::HEAD, self.api.base.clone()).await.map(drop);
+            return self.api.ping().await.map(drop);
         }
         match self.ask(&[""]).await?.pop() {
             Some(Loaded::Failed(reason)) => Err(OriginError::rejected(reason)),

@@ -1,7 +1,8 @@
 //! What a database's error means, in words that hold none of its data.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, sync::LazyLock};
 
+use regex::Regex;
 use sqlx::{error::DatabaseError, mysql::MySqlDatabaseError, sqlite::SqliteError};
 
 use crate::daemon::origin::{Fault, OriginError};
@@ -31,14 +32,25 @@ fn from_server(error: &dyn DatabaseError) -> OriginError {
     } else {
         standard_fault(&code)
     };
-    // An error about data quotes the data, so only its opening words are kept. A stored function's may be anything.
-    let words = |c: char| c.is_alphabetic() || " -/".contains(c);
+    // A stored function's message may be anything.
     let message = match fault {
-        Fault::Data if matches!(&*code, "P0001" | "P0004" | "45000") => "a stored function raised an error",
-        Fault::Data => error.message().split(|c| !words(c)).next().unwrap_or_default().trim_end(),
-        _ => error.message(),
+        Fault::Data if matches!(&*code, "P0001" | "P0004" | "45000") => "a stored function raised an error".into(),
+        Fault::Data => without_data(error.message()),
+        _ => error.message().into(),
     };
     OriginError::new(fault, format!("{message} (code {code})"))
+}
+
+/// An error about data quotes the data. So only its opening words are kept, and the name of a type that follows them
+/// or that ends the message.
+fn without_data(message: &str) -> String {
+    static PATTERNS: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
+        let opening = r"^[a-zA-Z /-]*\b(?:type|enum|domain) (?:[a-z]+ )*[\w.]+(?:\([\d,]+\))?(?:\[\])?|^[\p{L} /-]*";
+        Some([Regex::new(opening).ok()?, Regex::new(r#"^value ".*"( is out of range for type [a-z0-9 ]+)$"#).ok()?])
+    });
+    let Some([opening, closing]) = &*PATTERNS else { return String::new() };
+    let closing = closing.captures(message).and_then(|found| found.get(1)).map_or("", |words| words.as_str());
+    opening.find(message).map_or("", |words| words.as_str().trim_end()).to_owned() + closing
 }
 
 /// By SQLSTATE.

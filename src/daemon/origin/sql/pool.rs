@@ -75,13 +75,14 @@ impl Pool {
 
     pub(super) async fn run(&self, query: &Query, ids: &[&str], sink: &mut impl Sink) -> Result<(), OriginError> {
         let deadline = Instant::now() + self.config.timeout;
-        let late = |fault, what| {
+        let late = |fault, what: &str| {
             OriginError::new(fault, format!("no {what} within {}", humantime::format_duration(self.config.timeout)))
         };
         let permit = timeout_at(deadline, self.permits.acquire()).await;
         let _permit = permit.map_err(|_| late(Fault::Timeout, "free connection"))?;
         let pooled = timeout_at(deadline, Box::pin(self.take())).await;
-        let mut pooled = pooled.map_err(|_| late(Fault::Unreachable, "connection"))??;
+        let mut pooled =
+            pooled.map_err(|_| late(Fault::Unreachable, &format!("connection to {}", self.config.address)))??;
         let request = async {
             match &mut pooled.session {
                 SqlSession::Postgres(session) => session.run(query, ids, sink).await,
@@ -130,7 +131,8 @@ impl Pool {
             Server::MySql(dialer) => mysql::MySqlSession::open(dialer, &self.config).await.map(SqlSession::MySql),
             Server::Sqlite(path) => sqlite::SqliteSession::open(path, &self.config).await.map(SqlSession::Sqlite),
         };
-        let unreachable = |error| OriginError::new(Fault::Unreachable, format!("cannot connect: {error}"));
+        let unreachable =
+            |error| OriginError::new(Fault::Unreachable, format!("cannot connect to {}: {error}", self.config.address));
         let session = session.map_err(OriginError::from).map_err(unreachable)?;
         Ok(Pooled { session, expires: now + LIFETIME, trusted_until: now })
     }

@@ -149,7 +149,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: k, origin: o}
             exp_annotations:
-              summary: 90% of the requests to origin o fail
+              summary: Loads from origin o are failing
               runbook: docs/runbook.md#keepwarmoriginfailing
 
   - name: a budget that is always spent is too small, and waits of replicas do not add up
@@ -302,6 +302,38 @@ tests:
         eval_time: 9m
         exp_samples:
           - {labels: '{alertname="KeepwarmDown", namespace="shop"}', value: 1}
+
+  - name: each problem of the verdict has its alert, and a bad id is not a failing origin
+    interval: 1m
+    input_series:
+      - {series: 'keepwarm_build_info{job="k", instance="a"}', values: 1x40}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="overlap"}', values: 0x40}
+      - {series: 'keepwarm_origin_requests_total{job="k", instance="a", origin="o", outcome="error"}', values: 0+6x40}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="origin_failing", group="g", origin="idle"}', values: 2x40}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="ids_failing", group="g", origin="o"}', values: 2x3 3x37}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="app_lock", group="g", origin="o"}', values: 2x3 3x37}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="list_not_ready", group="g", origin="o", subject="s"}', values: 2x3 3x37}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="mostly_no_row", group="g", origin="o"}', values: 2x3 3x37}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="not_deleted", group="g", origin="o"}', values: 2x3 3x37}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="overlap", group="g", origin="o", subject="s"}', values: 2x3 3x37}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="redis_refuses", group="g", origin="o"}', values: 2x3 3x37}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="silent", group="g", origin="o"}', values: 2x3 3x37}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="KeepwarmOriginFailing", origin="idle"}', value: 1}
+          - {labels: '{alertname="KeepwarmIdsFailing", group="g"}', value: 1}
+          - {labels: '{alertname="KeepwarmAppLockHeld", group="g"}', value: 1}
+          - {labels: '{alertname="KeepwarmListNotReady", group="g", subject="s"}', value: 1}
+          - {labels: '{alertname="KeepwarmIdsHaveNoRow", group="g"}', value: 1}
+          - {labels: '{alertname="KeepwarmExcludedKeysRemain", group="g"}', value: 1}
+          - {labels: '{alertname="KeepwarmGroupsOverlap", group="g", subject="s"}', value: 1}
+          - {labels: '{alertname="KeepwarmRedisRefuses", group="g"}', value: 1}
+          - {labels: '{alertname="KeepwarmGroupSilent", group="g"}', value: 1}
 
   - name: keepwarm that was never scraped is down
     interval: 1m

@@ -1,5 +1,8 @@
 # Each alert has an entry in docs/runbook.md. Scrape every 30s or more often.
 #
+# `keepwarm_problem_level` is the verdict that the page, `status` and the log show. The other gauges are the facts that
+# it is made from, and are used where an alert needs a count.
+#
 # A deployment is the targets that share `job` and `namespace`. Replicas report the same keys and
 # shards report different ones, so counts of keys take the highest in each shard and add the shards.
 groups:
@@ -44,16 +47,85 @@ groups:
           summary: "Keys of {{ $labels.group }} are not being reloaded, and will soon go stale"
           runbook: docs/runbook.md#keepwarmkeysexpiring
 
+      # The second part finds an origin that fails only some of the time. A few bad ids are not its fault.
       # `for` is longer than the window, so that one burst of errors cannot fire it.
       - alert: KeepwarmOriginFailing
         expr: |
-          sum by (job, namespace, origin) (rate(keepwarm_origin_requests_total{outcome!="ok"}[2m]))
-          / sum by (job, namespace, origin) (rate(keepwarm_origin_requests_total[2m])) > 0.25
+          max by (job, namespace, origin) (keepwarm_problem_level{kind="origin_failing"}) > 0
+          or (
+            sum by (job, namespace, origin) (rate(keepwarm_origin_requests_total{outcome!="ok"}[2m]))
+            / sum by (job, namespace, origin) (rate(keepwarm_origin_requests_total[2m])) > 0.25
+            unless on (job, namespace, origin) keepwarm_problem_level{kind=~"ids_failing|list_not_ready"} > 0
+          )
         for: 3m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the requests to origin {{ $labels.origin }} fail"
+          summary: "Loads from origin {{ $labels.origin }} are failing"
           runbook: docs/runbook.md#keepwarmoriginfailing
+
+      - alert: KeepwarmIdsFailing
+        expr: max by (job, namespace, group) (keepwarm_problem_level{kind="ids_failing"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some ids of {{ $labels.group }} cannot be loaded, although the origin works"
+          runbook: docs/runbook.md#keepwarmidsfailing
+
+      - alert: KeepwarmAppLockHeld
+        expr: max by (job, namespace, group) (keepwarm_problem_level{kind="app_lock"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys of {{ $labels.group }} wait for a lock that the app holds"
+          runbook: docs/runbook.md#keepwarmapplockheld
+
+      - alert: KeepwarmListNotReady
+        expr: max by (job, namespace, group, subject) (keepwarm_problem_level{kind="list_not_ready"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The coming list {{ $labels.subject }} of {{ $labels.group }} is not ready"
+          runbook: docs/runbook.md#keepwarmlistnotready
+
+      - alert: KeepwarmIdsHaveNoRow
+        expr: max by (job, namespace, group) (keepwarm_problem_level{kind="mostly_no_row"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Most listed ids of {{ $labels.group }} have no row"
+          runbook: docs/runbook.md#keepwarmidshavenorow
+
+      - alert: KeepwarmExcludedKeysRemain
+        expr: max by (job, namespace, group) (keepwarm_problem_level{kind="not_deleted"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Excluded keys of {{ $labels.group }} are still in Redis"
+          runbook: docs/runbook.md#keepwarmexcludedkeysremain
+
+      - alert: KeepwarmGroupsOverlap
+        expr: max by (job, namespace, group, subject) (keepwarm_problem_level{kind="overlap"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} lists keys of {{ $labels.subject }}"
+          runbook: docs/runbook.md#keepwarmgroupsoverlap
+
+      - alert: KeepwarmRedisRefuses
+        expr: max by (job, namespace, group) (keepwarm_problem_level{kind="redis_refuses"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Redis refuses commands for {{ $labels.group }}"
+          runbook: docs/runbook.md#keepwarmredisrefuses
+
+      - alert: KeepwarmGroupSilent
+        expr: max by (job, namespace, group) (keepwarm_problem_level{kind="silent"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.group }} has stopped reporting, so nothing is known of its keys"
+          runbook: docs/runbook.md#keepwarmgroupsilent
 
       - alert: KeepwarmBudgetTooSmall
         expr: max by (job, namespace, origin) (rate(keepwarm_origin_budget_wait_seconds_total[5m])) > 0.7

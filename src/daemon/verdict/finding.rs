@@ -24,6 +24,8 @@ pub struct Finding {
     pub detail: String,
     /// A few of its keys, each whole.
     pub keys: Vec<String>,
+    /// It is about ids that have no row, which `/api/no-row` lists in full.
+    pub no_row: bool,
     pub deadlines: Vec<Deadline>,
     pub next_step: String,
     pub command: Option<String>,
@@ -62,6 +64,7 @@ impl Finding {
             group: None,
             detail: detail.into(),
             keys: Vec::new(),
+            no_row: false,
             deadlines: Vec::new(),
             next_step: next_step.into(),
             command: None,
@@ -75,6 +78,10 @@ impl Finding {
 
     pub(super) fn about(self, subject: impl Into<String>) -> Self {
         Self { subject: subject.into(), ..self }
+    }
+
+    pub(super) fn of_ids_with_no_row(self) -> Self {
+        Self { no_row: true, ..self }
     }
 
     pub(super) fn counting(self, count: usize) -> Self {

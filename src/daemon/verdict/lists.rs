@@ -55,7 +55,7 @@ fn mostly_no_row(group: &GroupFacts) -> Option<Finding> {
         let ids = tally.examples(State::NotFound);
         let detail = format!("The origin has no row for {no_row} of {}: {}.", words::count(listed, "id"), words::some_of(ids, no_row));
         let next_step = "Check the list's column, and that the origin is the right one. If this is normal, set max_not_found: 100%.";
-        Finding::new(Kind::MostlyNoRow, Level::Attention, detail, next_step).counting(no_row).naming(config, ids)
+        Finding::new(Kind::MostlyNoRow, Level::Attention, detail, next_step).of_ids_with_no_row().counting(no_row).naming(config, ids)
     })
 }
 

@@ -79,7 +79,7 @@ fn readiness(group: &GroupFacts, checked: &Readiness) -> Finding {
     }
     if no_row as f64 > TOLERATED_NO_ROW * asked as f64 && config.spec.max_not_found < 1.0 {
         let next_step = "Add the rows, or correct the list. If this is normal, set max_not_found: 100%.";
-        return not_ready(without_row, next_step).naming(config, answers.examples(State::NotFound));
+        return not_ready(without_row, next_step).of_ids_with_no_row().naming(config, answers.examples(State::NotFound));
     }
     if let Some((&kind, keys)) = checked.foreign.first_key_value() {
         let (_, cause, next_step) = foreign::explain(kind);
@@ -94,7 +94,7 @@ fn readiness(group: &GroupFacts, checked: &Readiness) -> Finding {
         (_, 0) => (format!("The origin has a row for each of {of_all}."), ""),
         _ => (without_row, "Check whether these ids are mistakes."),
     };
-    Finding::new(Kind::ListReady, Level::Warm, detail, next_step)
+    Finding { no_row: no_row > 0, ..Finding::new(Kind::ListReady, Level::Warm, detail, next_step) }
 }
 
 fn coverage(group: &GroupFacts, now: Millis, zone: Option<Tz>) -> Option<Finding> {

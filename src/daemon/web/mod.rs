@@ -32,12 +32,13 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// The path, the type and the text of each of the status page's files.
-const PAGE: [(&str, &str, &str); 6] = [
+const PAGE: [(&str, &str, &str); 7] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/main.js", SCRIPT, include_str!("page/main.js")),
     ("/group.js", SCRIPT, include_str!("page/group.js")),
+    ("/problem.js", SCRIPT, include_str!("page/problem.js")),
     ("/view.js", SCRIPT, include_str!("page/view.js")),
 ];
 

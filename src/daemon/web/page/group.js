@@ -1,12 +1,12 @@
 // One group: the line that is always shown, and what opens under it.
 
-/** @import { Group, Level, List, State } from "./api" */
-import { ago, count, element, number, span, time } from "./view.js";
+/** @import { FoundKey, Group, Level, Line, List, State } from "./api" */
+import { ago, count, element, fromNow, noRowLink, number, span, time } from "./view.js";
 
 /** @type {[State, string][]} */
 const STATES = [
   ["fresh", "fresh"],
-  ["not_found", "no such id"],
+  ["not_found", "no row"],
   ["stale", "stale"],
   ["missing", "missing"],
   ["foreign", "foreign"],
@@ -15,23 +15,38 @@ const STATES = [
 /** @type {Record<Level, string>} */
 const LEVELS = { warm: "Warm", warming: "Warming", attention: "Attention", failing: "Failing" };
 
-/** @param {Group} group */
-export const warmKeys = (group) => group.keys.fresh + group.keys.not_found;
+/** @type {Record<FoundKey["standing"], string>} */
+const STANDINGS = {
+  listed: "is listed by this group",
+  excluded: "is excluded, and is never loaded",
+  not_listed_now: "is in a list of this group, but is not kept warm by it now",
+  unlisted: "fits this group, but is in no list",
+};
 
-/** @param {Group} group */
-export function headline(group) {
+/** @param {Line} line */
+export function headline({ name, key, level, keys, paused, found }) {
   const bar = element("span", "coverage");
-  for (const [state] of STATES.filter(([state]) => group.keys[state] > 0)) {
+  for (const [state] of STATES.filter(([state]) => keys[state])) {
     const part = bar.appendChild(element("i", state));
-    part.style.flexGrow = String(group.keys[state]);
+    part.style.flexGrow = String(keys[state]);
   }
-  const share = group.listed ? `${number(warmKeys(group))} of ${number(group.listed)} warm` : "no keys listed";
+  const listed = STATES.reduce((sum, [state]) => sum + (keys[state] ?? 0), 0);
+  const [fresh, noRow] = [keys.fresh ?? 0, keys.not_found ?? 0];
+  const share = `${number(fresh)} of ${number(listed)} warm${noRow ? `, ${number(noRow)} no row` : ""}`;
+  const isIdle = !listed && level === "warm";
   return [
-    element("span", "name", element("b", "", group.name), element("code", "", group.key)),
+    element("span", "name", element("b", "", name), element("code", "", key)),
     bar,
-    element("span", "share", share),
-    element("span", `badge ${group.level}`, group.paused ? "Paused" : LEVELS[group.level]),
+    element("span", "share", listed ? share : "no keys listed"),
+    element("span", `badge ${isIdle ? "closed" : level}`, paused ? "Paused" : isIdle ? "Idle" : LEVELS[level]),
+    ...(found ? [foundKey(found)] : []),
   ];
+}
+
+/** @param {FoundKey} found */
+function foundKey({ key, standing, command }) {
+  const words = [element("code", "", key), ` ${STANDINGS[standing]}.`];
+  return element("span", "found", ...words, element("code", "command", command));
 }
 
 /**
@@ -44,7 +59,7 @@ export function body(group, now, rate) {
     section("Time until keys go stale", chart(group)),
     section("Keys", facts(group, now, rate)),
     element("div", "", section("Lists", lists(group, now)), ...coming(group, now)),
-    ...coldIds(group),
+    ...namedIds(group),
     ...failures(group, now),
   ];
 }
@@ -89,6 +104,8 @@ function facts(group, now, rate) {
   const rows = [
     ...states.map(([state, label]) => fact(label, number(keys[state]), state)),
     group.unknown > 0 && fact("not known", number(group.unknown), "missing"),
+    group.stale_gone_at !== null && fact("first stale key gone", fromNow(group.stale_gone_at, now)),
+    group.excluded > 0 && fact("excluded", number(group.excluded)),
     group.backlog > 0 && fact("waiting to load", number(group.backlog)),
     soonest !== null && soonest > now && fact("least time left", span(soonest - now)),
     fact("refreshed here", rate === null ? "…" : `${number(rate)}/s`),
@@ -112,7 +129,7 @@ function following({ up, lag }) {
  * @param {...(string | null)} errors
  */
 function entry(level, title, aside, ...errors) {
-  const notes = errors.map((error) => error && element("code", "error", error));
+  const notes = errors.map((error) => error && element("p", "error", error));
   const words = element("div", "", title, element("small", "", aside), ...notes);
   return element("li", level, element("i", "dot"), words);
 }
@@ -158,22 +175,21 @@ function coming(group, now) {
     ]),
   ];
   const next = events.filter(({ at }) => at > now).sort((a, b) => a.at - b.at);
-  const rows = next.slice(0, 5).map(({ at, what }) => entry("warming", what, `in ${span(at - now)} · ${time(at)}`));
+  const rows = next.slice(0, 5).map(({ at, what }) => entry("warming", what, `${fromNow(at, now)} · ${time(at)}`));
   return rows.length ? [section("Coming", element("ul", "entries", ...rows))] : [];
 }
 
 /** @param {Group} group */
-function coldIds(group) {
+function namedIds(group) {
   const rows = STATES.flatMap(([state, label]) => {
-    const ids = state === "not_found" ? [] : (group.examples[state] ?? []).filter(Boolean).slice(0, 8);
+    const ids = (group.examples[state] ?? []).filter(Boolean);
     const more = group.keys[state] - ids.length;
-    const names = `${ids.join(", ")}${more > 0 ? ` and ${number(more)} more` : ""}`;
-    return ids.length
-      ? [element("p", "ids", element("i", `dot ${state}`), `${label}: `, element("code", "", names))]
-      : [];
+    const names = element("code", "", `${ids.join(", ")}${more > 0 ? ` and ${number(more)} more` : ""}`);
+    const all = state === "not_found" ? [" ", noRowLink(group.name)] : [];
+    return ids.length ? [element("p", "ids", element("i", `dot ${state}`), `${label}: `, names, ...all)] : [];
   });
   // Keys that were never seen, as when Redis is away, are not known to be missing.
-  return rows.length && !group.unknown ? [section("Ids that are not warm", element("div", "", ...rows), "wide")] : [];
+  return rows.length && !group.unknown ? [section("Ids that are not fresh", element("div", "", ...rows), "wide")] : [];
 }
 
 /**

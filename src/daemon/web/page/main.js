@@ -1,8 +1,9 @@
 // Asks the service for its verdict again and again, and shows it.
 
-/** @import { Group, Level, Problem, Status } from "./api" */
-import { body, headline, warmKeys } from "./group.js";
-import { ago, count, element, number, patch } from "./view.js";
+/** @import { Level, Line, Overview, Problem } from "./api" */
+import { body, headline } from "./group.js";
+import { problemLine } from "./problem.js";
+import { ago, count, element, number, patch, setZone } from "./view.js";
 
 const POLL = 1000;
 /** A verdict of this age is withdrawn. */
@@ -11,166 +12,178 @@ const PATIENCE = 5000;
 const RATE_WINDOW = 60000;
 /** Groups are shown this many at a time. */
 const PAGE = 50;
-/** Up to this many groups start opened. */
+/** Up to this many groups open by themselves. */
 const FEW = 4;
-/** @type {Level[]} */
-const WORST_FIRST = ["failing", "attention", "warming", "warm"];
+
+/**
+ * @typedef {object} Card
+ * @property {HTMLDetailsElement} card
+ * @property {Element} head
+ * @property {Element} rest
+ * @property {boolean} isFaulty
+ * @property {{ now: number, refreshes: number }[]} readings
+ */
 
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const filter = /** @type {HTMLInputElement} */ (byId("filter"));
 
-/** @type {Status | null} */
-let status = null;
+let hasHeard = false;
 let heardAt = Date.now();
 let limit = PAGE;
-/** @type {{ now: number, refreshes: Map<string, number> }[]} */
-let readings = [];
-/** @type {Map<string, { card: HTMLDetailsElement, head: Element, rest: Element }>} */
-const cards = new Map();
+/** The filter that the groups on the screen were found with. */
+let shownFilter = "";
+/** Counts the requests, so that only the newest is shown. */
+let asked = 0;
+let timer = 0;
+/** @type {Map<string, Card>} */
+let cards = new Map();
 
 /**
  * @param {Level} level
  * @param {string} summary
  * @param {string} totals
- * @param {Problem[]} problems
+ * @param {Node[]} lines
  */
-function showVerdict(level, summary, totals, problems) {
+function showVerdict(level, summary, totals, lines) {
   document.title = `${summary} · keepwarm`;
   byId("verdict").className = level;
   patch(byId("summary"), [new Text(summary)]);
   patch(byId("totals"), [new Text(totals)]);
+  patch(byId("problems"), lines);
+}
+
+/** @param {Overview} overview */
+function problemLines({ problems, notes, now }) {
   // What passes in a moment gets no line of its own, so that the page does not jump.
-  const lasting = problems.filter((problem) => problem.level !== "warming");
-  patch(byId("problems"), lasting.map(problemLine));
+  const lasting = problems.filter((problem) => problem.level !== "warming" || problem.command);
+  return [...lasting, ...notes].map((problem) => problemLine(problem, problem === problems[0], now));
 }
 
-/**
- * @param {Problem} problem
- * @param {number} place The first problem is the headline already.
- */
-function problemLine({ level, summary, detail, groups, more_groups: more }, place) {
-  const where = groups.length > 0 && `${groups.join(", ")}${more ? ` and ${number(more)} more` : ""}`;
-  const title = place > 0 ? [summary, where && element("small", "", where)] : [where && `In ${where}`];
-  const words = [...title, detail && element("code", "error", detail)];
-  return element("li", level, element("i", "dot"), element("div", "", ...words));
-}
-
-/** @param {Status} status */
-function showParts({ groups, problems, now, config_loaded_at: loadedAt }) {
-  const origins = new Set(groups.flatMap((group) => group.origin ?? [])).size;
-  const lists = groups.reduce((sum, group) => sum + group.lists.length, 0);
+/** @param {Overview} overview */
+function showParts({ totals: { origins, lists }, problems, now, config_loaded_at: loadedAt }) {
   /** @type {[Problem["part"], string, string][]} */
   const parts = [
     ["redis", "Redis", "Connected"],
-    ["origins", "Origins", origins ? `${number(origins)} in use, no failing loads` : "None in use"],
+    ["origins", "Origins", origins ? `${number(origins)} in use, none failing` : "None in use"],
     ["lists", "Lists", lists ? `${number(lists)} loaded` : "None in use"],
     ["config", "Config", `Loaded ${ago(now - loadedAt)}`],
   ];
   const tiles = parts.map(([part, title, well]) => {
-    const problem = problems.find((problem) => problem.part === part);
+    const [problem, ...others] = problems.filter((problem) => problem.part === part);
+    const words = problem ? `${problem.summary}${others.length ? `, and ${others.length} more` : ""}` : well;
     const heading = element("b", "", element("i", "dot"), title);
-    return element("li", problem?.level ?? "warm", heading, element("span", "", problem?.summary ?? well));
+    return element("li", problem?.level ?? "warm", heading, element("span", "", words));
   });
   patch(byId("parts"), tiles);
 }
 
 /**
- * @param {Group} group
+ * Keys a second, or null until there are two readings.
+ * @param {Card} card
+ * @param {number} refreshes
  * @param {number} now
  */
-function rateOf(group, now) {
-  const before = readings[0]?.refreshes.get(group.name);
-  const seconds = (now - (readings[0]?.now ?? now)) / 1000;
-  return before === undefined || seconds <= 0 ? null : (group.refreshes - before) / seconds;
+function rateOf(card, refreshes, now) {
+  // A count that has fallen is of a process that has restarted.
+  card.readings = card.readings.filter((old) => old.now >= now - RATE_WINDOW && old.refreshes <= refreshes);
+  const [first] = card.readings;
+  card.readings.push({ now, refreshes });
+  return first && now >= first.now + POLL / 2 ? (1000 * (refreshes - first.refreshes)) / (now - first.now) : null;
+}
+
+/** @returns {Card} */
+function newCard() {
+  const [head, rest] = [element("summary", ""), element("div", "body")];
+  const card = /** @type {HTMLDetailsElement} */ (element("details", "", head, rest));
+  card.addEventListener("toggle", () => card.open && !rest.firstChild && poll());
+  return { card, head, rest, isFaulty: false, readings: [] };
 }
 
 /**
- * @param {Group} group
- * @param {boolean} open Whether a new card starts opened.
+ * @param {Card} card
+ * @param {Line} line
  * @param {number} now
  */
-function cardOf(group, open, now) {
-  let parts = cards.get(group.name);
-  if (!parts) {
-    const [head, rest] = [element("summary", ""), element("div", "body")];
-    parts = { card: /** @type {HTMLDetailsElement} */ (element("details", "", head, rest)), head, rest };
-    parts.card.open = open;
-    parts.card.addEventListener("toggle", showGroups);
-    cards.set(group.name, parts);
-  }
-  patch(parts.head, headline(group));
-  patch(parts.rest, parts.card.open ? body(group, now, rateOf(group, now)) : []);
-  return parts.card;
+function fill(card, line, now) {
+  const group = line.details;
+  patch(card.head, headline(line));
+  patch(card.rest, group ? body(group, now, rateOf(card, group.refreshes, now)) : []);
 }
 
-function showGroups() {
-  if (!status) return;
-  const { groups, now } = status;
-  filter.hidden = groups.length <= FEW;
-  const wanted = filter.hidden ? "" : filter.value.trim().toLowerCase();
-  const found = groups.filter(({ name, key, origin }) =>
-    `${name} ${key} ${origin ?? ""}`.toLowerCase().includes(wanted),
-  );
-  // A group does not move up for being cold for a moment.
-  const rank = (/** @type {Group} */ group) => Math.min(WORST_FIRST.indexOf(group.level), 2);
-  const shown = found.sort((a, b) => rank(a) - rank(b)).slice(0, limit);
-
-  const holder = byId("groups");
-  shown.forEach((group, place) => {
-    const card = cardOf(group, groups.length <= FEW || place === 0, now);
-    if (holder.children[place] !== card) holder.insertBefore(card, holder.children[place] ?? null);
+/**
+ * @param {Overview} overview
+ * @param {string} wanted The filter that it answers.
+ */
+function showGroups({ groups, totals, now }, wanted) {
+  const [holder, before] = [byId("groups"), cards];
+  const opensFirst = !hasHeard || (wanted !== shownFilter && wanted !== "");
+  [cards, shownFilter] = [new Map(), wanted];
+  groups.forEach((line, place) => {
+    const parts = before.get(line.name) ?? newCard();
+    const isFaulty = line.level === "attention" || line.level === "failing";
+    const isAmongFew = !before.has(line.name) && totals.groups <= FEW;
+    const startsToFail = isFaulty && !parts.isFaulty && place < FEW;
+    if (isAmongFew || startsToFail || (opensFirst && place === 0)) parts.card.open = true;
+    parts.isFaulty = isFaulty;
+    cards.set(line.name, parts);
+    fill(parts, line, now);
+    if (holder.children[place] !== parts.card) holder.insertBefore(parts.card, holder.children[place] ?? null);
   });
-  while (holder.children.length > shown.length) holder.lastChild?.remove();
-  byId("more").hidden = shown.length === found.length;
-  const isAll = shown.length === groups.length;
-  byId("shown").textContent = isAll ? "" : `Showing ${number(shown.length)} of ${count(groups.length, "group")}`;
+  while (holder.children.length > groups.length) holder.lastChild?.remove();
+  byId("more").hidden = groups.length === totals.matching;
+  const some = `Showing ${number(groups.length)} of ${count(totals.groups, "group")}`;
+  const none = "No group has this name, key or origin, and no list has this id.";
+  byId("shown").textContent = groups.length === totals.groups ? "" : groups.length ? some : none;
 }
 
-/** @param {Status} heard */
-function show(heard) {
-  const { groups, now } = heard;
-  const last = readings.at(-1)?.refreshes;
-  const hasRestarted = groups.some((group) => group.refreshes < (last?.get(group.name) ?? 0));
-  readings = hasRestarted ? [] : readings.filter((reading) => reading.now >= now - RATE_WINDOW);
-  readings.push({ now, refreshes: new Map(groups.map((group) => [group.name, group.refreshes])) });
-  [status, heardAt] = [heard, Date.now()];
-
-  const warm = groups.reduce((sum, group) => sum + warmKeys(group), 0);
-  const listed = groups.reduce((sum, group) => sum + group.listed, 0);
-  const totals = `${number(warm)} of ${count(listed, "key")} warm, in ${count(groups.length, "group")}`;
-  showVerdict(heard.level, heard.summary, totals, heard.problems);
+/**
+ * @param {Overview} heard
+ * @param {string} wanted
+ */
+function show(heard, wanted) {
+  const { warm, listed, groups } = heard.totals;
+  setZone(heard.timezone);
+  const totals = `${number(warm)} of ${count(listed, "key")} warm, in ${count(groups, "group")}`;
+  showVerdict(heard.level, heard.summary, totals, problemLines(heard));
   byId("about").textContent = heard.shard === "0/1" ? heard.version : `${heard.version} · shard ${heard.shard}`;
   byId("report").className = "";
   showParts(heard);
-  showGroups();
+  showGroups(heard, wanted);
+  [hasHeard, heardAt] = [true, Date.now()];
 }
 
 function showSilence() {
-  const since = status ? `What is below was true ${ago(Date.now() - heardAt)}. ` : "";
-  showVerdict("failing", "keepwarm is not answering", `${since}This page keeps trying.`, []);
+  const since = hasHeard ? `What is below was true ${ago(Date.now() - heardAt)}. ` : "";
+  const advice = "This page keeps trying. `keepwarm status` reads Redis without the service.";
+  showVerdict("failing", "keepwarm is not answering", since + advice, []);
   byId("report").className = "outdated";
 }
 
+/** Asks for what is on the screen, and no more. */
 async function poll() {
+  clearTimeout(timer);
+  const [turn, wanted] = [++asked, filter.value.trim()];
+  const open = [...cards].flatMap(([name, { card }]) => (card.open ? [name] : [])).join(",");
+  const query = new URLSearchParams({ filter: wanted, limit: String(limit), open });
   try {
-    const reply = await fetch("api/status", { signal: AbortSignal.timeout(PATIENCE) });
+    const reply = await fetch(`api/overview?${query}`, { signal: AbortSignal.timeout(PATIENCE) });
     if (!reply.ok) throw new Error(reply.statusText);
-    show(await reply.json());
+    const heard = await reply.json();
+    if (turn === asked) show(heard, wanted);
   } catch {
-    showSilence();
+    if (turn === asked || Date.now() - heardAt >= PATIENCE) showSilence();
   }
-  setTimeout(poll, POLL);
+  if (turn === asked) timer = setTimeout(poll, POLL);
 }
 
 filter.addEventListener("input", () => {
   limit = PAGE;
-  showGroups();
-  if (filter.value) byId("groups").firstElementChild?.setAttribute("open", "");
+  poll();
 });
 byId("more").addEventListener("click", () => {
   limit += PAGE;
-  showGroups();
+  poll();
 });
 // A browser slows or freezes a hidden tab, which must not come back showing an old green.
 document.addEventListener("visibilitychange", () => {

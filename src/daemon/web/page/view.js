@@ -34,20 +34,41 @@ export function patch(parent, children) {
 }
 
 const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
-const times = new Intl.DateTimeFormat("en", {
-  month: "short",
-  day: "numeric",
-  hour: "2-digit",
-  minute: "2-digit",
-  hourCycle: "h23",
-  timeZoneName: "short",
-});
+
+/** @type {string | undefined} */
+let configuredZone;
+/** @param {string | null} zone */
+export function setZone(zone) {
+  configuredZone = zone ?? undefined;
+}
 
 /** @param {number} value */
 export const number = (value) => numbers.format(value < 100 ? value : Math.round(value));
 
-/** @param {number} instant */
-export const time = (instant) => times.format(instant);
+/**
+ * @param {number} instant
+ * @param {string} [timeZone] Without one, the browser's.
+ */
+function clock(instant, timeZone) {
+  // Swedish writes a time as the config does: 2027-11-11 00:00.
+  return new Date(instant).toLocaleString("sv", { timeZone, dateStyle: "short", timeStyle: "short" });
+}
+
+/**
+ * In the config's zone, and in the browser's if that reads otherwise.
+ * @param {number} instant
+ */
+export function time(instant) {
+  const here = `${clock(instant)} ${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
+  if (!configuredZone) return here;
+  try {
+    const there = clock(instant, configuredZone);
+    return `${there} ${configuredZone}${there === clock(instant) ? "" : ` (your time: ${here})`}`;
+  } catch {
+    // The browser does not know the zone.
+    return here;
+  }
+}
 
 /**
  * @param {number} value
@@ -70,3 +91,26 @@ export function span(millis) {
 
 /** @param {number} millis */
 export const ago = (millis) => (millis < 2000 ? "just now" : `${span(millis - (millis % 1000))} ago`);
+
+/**
+ * @param {number} instant
+ * @param {number} now
+ */
+export const fromNow = (instant, now) => (instant > now ? `in ${span(instant - now)}` : ago(now - instant));
+
+/**
+ * @param {string} path
+ * @param {string} words
+ */
+export function link(path, words) {
+  const made = element("a", "", words);
+  made.setAttribute("href", path);
+  return made;
+}
+
+/**
+ * @param {string} group
+ * @param {string} [list] A coming list.
+ */
+export const noRowLink = (group, list) =>
+  link(`api/no-row?${new URLSearchParams(list ? { group, list } : { group })}`, "All ids with no row");

@@ -18,4 +18,5 @@ mod shapes;
 mod starter;
 mod store;
 mod support;
+mod verdict;
 mod web;

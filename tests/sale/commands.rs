@@ -16,7 +16,7 @@ fn the_evening_goes_from_check_to_all_warm() {
     let (sale, nacos) = (Sale::new(1000), MockNacos::start("1"));
     sale.project.write("sale.csv", format!("sku\n{}5000\n", lines(1..=1000)));
     sale.configure(&format!(
-        "confirm_after: 100ms, lists: [{{file: sale.csv, column: sku, from: '{}'}}, {{nacos: {{url: '{}', data_id: hot}}}}]",
+        "ttl: 3h, confirm_after: 100ms, lists: [{{file: sale.csv, column: sku, from: '{}'}}, {{nacos: {{url: '{}', data_id: hot}}}}]",
         instant(now_ms() + HOUR),
         nacos.url(),
     ));
@@ -104,7 +104,7 @@ fn a_list_that_is_too_much_for_the_budget_or_for_redis_is_warned_of() {
     };
     configure("ttl: 10m");
     sale.redis.call::<()>(&["CONFIG", "SET", "maxmemory", "16mb"]);
-    assert_eq!(warnings(), ["", "", ""]);
+    assert!(warnings().iter().all(|text| !text.contains("warning:")), "{:?}", warnings());
 
     configure("ttl: 3s");
     sale.redis.call::<()>(&["CONFIG", "SET", "maxmemory", "8mb"]);

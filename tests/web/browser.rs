@@ -86,6 +86,24 @@ impl Browser {
         });
     }
 
+    pub fn text(&mut self, selector: &str) -> String {
+        self.eval(&format!("document.querySelector({selector:?})?.innerText")).as_str().unwrap_or_default().into()
+    }
+
+    pub fn filter(&mut self, text: &str) {
+        let typing = format!("box.value = {text:?}; box.dispatchEvent(new Event('input'))");
+        self.eval(&format!("{{ const box = document.querySelector('#filter'); {typing} }}"));
+    }
+
+    /// Follows the first link that matches `selector`.
+    pub fn follow(&mut self, selector: &str) {
+        self.eval(&format!("document.querySelector({selector:?}).click()"));
+    }
+
+    pub fn move_to(&mut self, zone: &str) {
+        self.call("Emulation.setTimezoneOverride", json!({"timezoneId": zone}));
+    }
+
     pub fn look(&mut self, width: u32, dark: bool) {
         let screen = json!({"width": width, "height": 400, "deviceScaleFactor": 1.5, "mobile": false});
         self.call("Emulation.setDeviceMetricsOverride", screen);

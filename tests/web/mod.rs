@@ -1,9 +1,12 @@
 //! The endpoints and the status page of the real binary.
 
 mod browser;
+mod faults;
+mod finding;
 mod limits;
 mod page;
 mod pictures;
+mod sale;
 mod secrets;
 mod status;
 

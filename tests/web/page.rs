@@ -47,11 +47,9 @@ fn among_a_thousand_groups_the_faulty_one_comes_first_and_any_can_be_found() {
     browser.wait_for("details", "g900");
     assert_eq!(browser.count("details"), 50);
     browser.eval("document.querySelector('#more').click()");
-    assert_eq!(browser.count("details"), 100);
+    browser.wait_for("#shown", "Showing 100 of");
 
-    browser.eval(
-        "{ const box = document.querySelector('#filter'); box.value = 'G77:'; box.dispatchEvent(new Event('input')) }",
-    );
-    assert_eq!(browser.count("details"), 1);
+    browser.filter("G77:");
+    browser.wait_for("#shown", "Showing 1 of");
     browser.wait_for("details[open]", "least time left");
 }

@@ -62,7 +62,7 @@ groups:
     let show = |path: &str| crate::support::http_get(port, path).1;
     let wait_for_words = |words: &str| {
         wait_until(&format!("the status to say {words}"), || {
-            let pages = ["/api/status", "/metrics", "/readyz", "/healthz", "/"].map(show);
+            let pages = ["/api/status", "/api/overview", "/metrics", "/readyz", "/healthz", "/"].map(show);
             pages.iter().for_each(|page| assert_clean("a page", page));
             assert_clean("the log", &std::fs::read_to_string(&log).unwrap());
             pages[0].contains(words)
@@ -92,7 +92,8 @@ groups:
     drop((api, lists));
     nacos.stop();
     database.stop();
-    wait_for_words("2 lists are failing");
+    wait_until("two lists to fail", || show("/api/status").matches(r#""kind":"list_failing""#).count() == 2);
+    wait_for_words("list is failing");
     wait_for_words("onnection refused");
 
     for (from, to, words) in [

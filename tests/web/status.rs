@@ -76,7 +76,7 @@ fn keys_that_stay_cold_with_no_error_become_overdue() {
     wait_for_green(&service);
     shop.api.always(Answer::Hanging(Vec::new()));
     shop.redis.call::<()>(&["DEL", "product:2"]);
-    assert_eq!(wait_for_problem(&service, "failing", "cold")["summary"], "1 key is stale or missing");
+    assert_eq!(wait_for_problem(&service, "failing", "cold")["summary"], "1 key is missing");
     wait_until("the metric", || service.metric("keepwarm_overdue_keys", &[]) == 1.0);
 }
 

@@ -85,7 +85,7 @@ fn cause(group: &GroupFacts, state: State, others: &[Finding], now: Millis) -> (
             "Ask again in a moment. If nothing changes, check that every shard runs.",
         ),
         _ => (
-            "No load has failed. The origin is slow to answer, or the app keeps changing the keys.",
+            "No load has failed. Loads are slow, or the app keeps changing the keys.",
             "Check the origin's load. The command shows whether a key is being loaded.",
         ),
     };

@@ -117,9 +117,10 @@ impl Kind {
         format!("docs/runbook.md#{}", self.row().3)
     }
 
-    /// Whether it says that the keys that are listed are not the ones that are warm, which makes `status` fail.
+    /// Whether it says that keys which should be warm are not, which makes `status` fail.
     pub fn means_not_warm(self) -> bool {
-        !self.is_seen_only_by_replicas() && !matches!(self, Self::Paused | Self::ListUnchecked | Self::PastDate)
+        !self.is_seen_only_by_replicas()
+            && !matches!(self, Self::Paused | Self::MostlyNoRow | Self::ListUnchecked | Self::PastDate)
     }
 
     /// The headline for `count` of them. `subject` is that of the findings, or empty if they have several.

@@ -79,7 +79,9 @@ fn readiness(group: &GroupFacts, checked: &Readiness) -> Finding {
     }
     if no_row as f64 > TOLERATED_NO_ROW * asked as f64 && config.spec.max_not_found < 1.0 {
         let next_step = "Add the rows, or correct the list. If this is normal, set max_not_found: 100%.";
-        return not_ready(without_row, next_step).of_ids_with_no_row().naming(config, answers.examples(State::NotFound));
+        return not_ready(without_row, next_step)
+            .of_ids_with_no_row()
+            .naming(config, answers.examples(State::NotFound));
     }
     if let Some((&kind, keys)) = checked.foreign.first_key_value() {
         let (_, cause, next_step) = foreign::explain(kind);

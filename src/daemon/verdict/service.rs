@@ -1,7 +1,7 @@
 //! Problems of the service as a whole.
 
 use super::{
-    facts::ServiceFacts,
+    facts::{GroupFacts, ServiceFacts},
     finding::Finding,
     kind::{Kind, Level},
 };
@@ -38,7 +38,9 @@ fn redis(health: &Health) -> Option<Finding> {
 }
 
 fn nothing_listed(facts: &ServiceFacts) -> Option<Finding> {
-    if facts.groups.is_empty() || facts.groups.iter().any(|group| group.summary.tally.total() > 0) {
+    // A list that has not loaded is a problem of its own.
+    let is_empty = |group: &GroupFacts| group.summary.tally.total() == 0 && group.lists.iter().all(|list| list.loaded);
+    if facts.groups.is_empty() || !facts.groups.iter().all(is_empty) {
         return None;
     }
     let windows = facts.groups.iter().flat_map(|group| &group.config.lists);

@@ -28,7 +28,7 @@ fn life(state: State) -> Life {
 fn group(name: &str, origin: &str, states: &[State]) -> GroupFacts {
     let config = format!(
         "redis: {{url: 'redis://127.0.0.1:1'}}\norigins: {{{origin}: {{url: 'http://127.0.0.1:1'}}}}\ngroups:
-  {name}: {{key: '{name}:{{id}}', format: plain, origin: {origin}, path: '/{{id}}', ttl: 1m, lists: [{{file: hot.txt}}], lock: {{key: 'lock:{{id}}'}}}}"
+  {name}: {{key: '{name}:{{id}}', format: plain, origin: {origin}, path: '/{{id}}', ttl: 1m, lists: [{{file: hot.txt}}], lock: {{kind: string, key: 'lock:{{id}}'}}}}"
     );
     let list = ListReport {
         label: "hot.txt".into(),

@@ -115,14 +115,14 @@ impl Step<'_> {
         }
     }
 
-    fn weight(&self) -> usize {
+    fn weight(&self, has_getrange: bool) -> usize {
         let weight = |value: &Value| value.bytes().len() + ITEM_WEIGHT * value.items().count();
-        let envelope = self.write.seen.as_ref().filter(|_| matches!(self.action, Action::Renew { new: [_, ..], .. }));
+        let reads_all = !has_getrange && matches!(self.action, Action::Renew { new: [_, ..], .. });
+        let envelope = self.write.seen.as_ref().filter(|_| reads_all);
         KEY_WEIGHT + self.values().into_iter().chain([envelope]).flatten().map(weight).max().unwrap_or(0)
     }
 
-    /// Appends the step to the script's plan, and its values to the script's arguments.
-    fn encode<'s>(&'s self, plan: &mut Vec<u8>, values: &mut Vec<&'s [u8]>) {
+    fn instruction(&self) -> Instruction<'_> {
         let Write { expiry, topped_up, any_expiry, plan: Plan { record, .. }, .. } = self.write;
         let (action, offset, times) = match self.action {
             Action::Keep => (0, 0, [&[][..]; 2]),
@@ -130,22 +130,60 @@ impl Step<'_> {
             Action::Delete => (2, 0, [&[][..]; 2]),
             Action::Renew { offset, old, new } => (3, offset, [old, new]),
         };
-        values.extend(self.values().into_iter().flatten().map(Value::bytes));
-        plan.push(action);
-        plan.extend(self.values().map(|value| value.map_or(0, |value| value.kind() as u8 + 1)));
-        plan.extend_from_slice(&expiry.at.to_be_bytes()[2..]);
-        let slack = if *any_expiry { ANY_EXPIRY } else { expiry.slack.min(Millis::from(ANY_EXPIRY) - 1) as u16 };
-        plan.extend_from_slice(&slack.to_be_bytes());
-        plan.extend_from_slice(&topped_up.to_be_bytes()[2..]);
-        for text in [expiry_text(record.expires_at, &mut itoa::Buffer::new()), itoa::Buffer::new().format(offset)] {
+        Instruction {
+            action,
+            kinds: self.values().map(|value| value.map_or(0, |value| value.kind() as u8 + 1)),
+            expiry: expiry.at,
+            slack: if *any_expiry { ANY_EXPIRY } else { expiry.slack.min(Millis::from(ANY_EXPIRY) - 1) as u16 },
+            topped_up: *topped_up,
+            until: record.expires_at,
+            offset,
+            times,
+        }
+    }
+}
+
+/// All of a step but its values and its record. Neighbours mostly share it, so the script reads it once for them.
+#[derive(PartialEq)]
+struct Instruction<'a> {
+    action: u8,
+    kinds: [u8; 2],
+    expiry: Millis,
+    slack: u16,
+    topped_up: Millis,
+    until: Millis,
+    offset: usize,
+    times: [&'a [u8]; 2],
+}
+
+impl Instruction<'_> {
+    fn encode(&self, plan: &mut Vec<u8>) {
+        plan.push(self.action);
+        plan.extend(self.kinds);
+        plan.extend_from_slice(&self.expiry.to_be_bytes()[2..]);
+        plan.extend_from_slice(&self.slack.to_be_bytes());
+        plan.extend_from_slice(&self.topped_up.to_be_bytes()[2..]);
+        let (last, mut digits) = ((self.offset + self.times[0].len()).saturating_sub(1), [itoa::Buffer::new(); 3]);
+        let [until, from, to] = &mut digits;
+        for text in [expiry_text(self.until, until), from.format(self.offset), to.format(last)] {
             plan.extend_from_slice(text.as_bytes());
             plan.push(0);
         }
-        for times in times {
+        for times in self.times {
             plan.extend_from_slice(&(times.len() as u16).to_be_bytes());
             plan.extend_from_slice(times);
         }
-        record.encode(plan);
+    }
+}
+
+/// Appends the steps of one hash to the script's plan.
+fn encode(steps: &[&Step<'_>], plan: &mut Vec<u8>) {
+    let runs: Vec<_> = steps.chunk_by(|a, b| a.instruction() == b.instruction()).collect();
+    plan.extend_from_slice(&(runs.len() as u16).to_be_bytes());
+    for run in runs {
+        plan.extend_from_slice(&(run.len() as u16).to_be_bytes());
+        run[0].instruction().encode(plan);
+        run.iter().for_each(|step| step.write.plan.record.encode(plan));
     }
 }
 
@@ -155,15 +193,15 @@ impl Lease {
     pub async fn commit(&self, writes: &[Write<'_>]) -> PerKey<Committed> {
         let (store, spec) = (&self.store, &self.spec);
         let steps: Vec<Step<'_>> = writes.iter().map(|write| Step { write, action: write.action(spec) }).collect();
+        let has_getrange = store.link.session().await.is_ok_and(|session| session.dialect.has_getrange);
         let keeps_locks = AtomicBool::new(false);
         let ask = |part: &Part<'_, Step<'_>>, _: &RedisSession, pipeline: &mut Pipeline| {
             let count = part.items.len();
-            let (mut plan, mut values) = (Vec::with_capacity(count * 220), Vec::with_capacity(count * 2));
-            let mut hashes = Vec::new();
+            let values: Vec<&[u8]> = part.items.iter().flat_map(|step| step.values()).flatten().map(Value::bytes).collect();
+            let (mut plan, mut hashes) = (Vec::with_capacity(count * 100), Vec::new());
             for (bucket, steps) in part.buckets() {
                 hashes.push(store.records_key(&spec.key, bucket));
-                plan.extend_from_slice(&(steps.len() as u16).to_be_bytes());
-                steps.iter().for_each(|step| step.encode(&mut plan, &mut values));
+                encode(steps, &mut plan);
             }
             // A round samples twelve records, so tidying can outpace any rate of new ones.
             let fills = part.items.iter().filter(|step| step.write.plan.record.unconfirmed).count();
@@ -177,7 +215,7 @@ impl Lease {
                 .arg(&self.token)
                 .arg(part.last && !keeps_locks.load(Relaxed))
                 .arg(policy::record_life(&spec.timing));
-            pipeline.arg(rounds).arg(count).arg(plan).arg(values);
+            pipeline.arg(rounds).arg(count).arg(has_getrange).arg(plan).arg(values);
         };
         let read = |part: &Part<'_, Step<'_>>, mut replies: Vec<redis::Value>| {
             if replies == [redis::Value::Nil] {
@@ -196,6 +234,6 @@ impl Lease {
             }
             Ok(committed)
         };
-        store.for_each_script(&steps, Step::weight, ask, read).await
+        store.for_each_script(&steps, |step| step.weight(has_getrange), ask, read).await
     }
 }

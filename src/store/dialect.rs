@@ -49,6 +49,8 @@ pub(super) struct Dialect {
     /// The server has `PEXPIRETIME`, which came with Redis 7.
     pub exact_expiry: bool,
     pub has_time: bool,
+    /// An ACL may leave it out.
+    pub has_getrange: bool,
     /// Tair's proxy takes `KEYS[1]` in a script but not `KEYS[i]`, so a script serves one key at a time.
     pub literal_keys: bool,
 }
@@ -60,8 +62,9 @@ impl Dialect {
     /// It writes nothing.
     pub async fn of(connection: &Connection) -> Result<Self, StoreError> {
         let expiry = on_any_node(connection, |key| redis::cmd("PEXPIRETIME").arg(key).take());
-        let (expiry, time) = tokio::try_join!(expiry, on_any_node(connection, |_| redis::cmd("TIME")))?;
-        let dialect = Self { exact_expiry: expiry.is_some(), has_time: time.is_some(), ..Self::default() };
+        let range = on_any_node(connection, |key| redis::cmd("GETRANGE").arg((key, 0, 0)).take());
+        let (expiry, range, time) = tokio::try_join!(expiry, range, on_any_node(connection, |_| redis::cmd("TIME")))?;
+        let dialect = Self { exact_expiry: expiry.is_some(), has_time: time.is_some(), has_getrange: range.is_some(), ..Self::default() };
         if matches!(connection, Connection::Cluster(_)) {
             return Ok(Self { layout: Layout::Cluster, ..dialect });
         }

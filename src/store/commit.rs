@@ -197,7 +197,8 @@ impl Lease {
         let keeps_locks = AtomicBool::new(false);
         let ask = |part: &Part<'_, Step<'_>>, _: &RedisSession, pipeline: &mut Pipeline| {
             let count = part.items.len();
-            let values: Vec<&[u8]> = part.items.iter().flat_map(|step| step.values()).flatten().map(Value::bytes).collect();
+            let values: Vec<&[u8]> =
+                part.items.iter().flat_map(|step| step.values()).flatten().map(Value::bytes).collect();
             let (mut plan, mut hashes) = (Vec::with_capacity(count * 100), Vec::new());
             for (bucket, steps) in part.buckets() {
                 hashes.push(store.records_key(&spec.key, bucket));

@@ -64,7 +64,12 @@ impl Dialect {
         let expiry = on_any_node(connection, |key| redis::cmd("PEXPIRETIME").arg(key).take());
         let range = on_any_node(connection, |key| redis::cmd("GETRANGE").arg((key, 0, 0)).take());
         let (expiry, range, time) = tokio::try_join!(expiry, range, on_any_node(connection, |_| redis::cmd("TIME")))?;
-        let dialect = Self { exact_expiry: expiry.is_some(), has_time: time.is_some(), has_getrange: range.is_some(), ..Self::default() };
+        let dialect = Self {
+            exact_expiry: expiry.is_some(),
+            has_time: time.is_some(),
+            has_getrange: range.is_some(),
+            ..Self::default()
+        };
         if matches!(connection, Connection::Cluster(_)) {
             return Ok(Self { layout: Layout::Cluster, ..dialect });
         }

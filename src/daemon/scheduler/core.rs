@@ -32,6 +32,8 @@ const BYTES_IN_FLIGHT: usize = LARGEST_BATCH * 3 / 2;
 const STUCK: Millis = 100;
 /// A listed key lets requested keys go first only while it has this long left, and most of `refresh_ahead`.
 const LEAST_SLACK: Millis = 20_000;
+/// A change of the database lets other groups' urgent batches go first only for this long.
+const CHANGE_PATIENCE: Millis = 250;
 
 pub struct Settings {
     pub spec: Arc<GroupSpec>,
@@ -162,7 +164,8 @@ impl Scheduler {
         }
         let wake =
             wake.min(self.table.next_deadline() + self.settings.stagger).min(self.summaries.next_at(&self.table));
-        let wake = wake.min(self.reasons.database.next_reload());
+        let overdue_at = Some(self.changes_overdue_at()).filter(|&at| at > now).unwrap_or(NEVER);
+        let wake = wake.min(self.reasons.database.next_reload()).min(overdue_at);
         (std::mem::take(&mut self.actions), wake.max(now + 1))
     }
 
@@ -299,6 +302,13 @@ impl Scheduler {
         if self.table.lapses_before(now + slack) { Priority::Urgent } else { Priority::Normal }
     }
 
+    fn changes_overdue_at(&self) -> Millis {
+        match self.work.asking {
+            Some((Priority::Normal, since)) if self.reasons.database.has_rows() => since + CHANGE_PATIENCE,
+            _ => NEVER,
+        }
+    }
+
     fn ask_to_refresh(&mut self, now: Millis) {
         let is_full = self.work.keys_in_flight * self.work.value_size >= BYTES_IN_FLIGHT;
         if self.work.is_paused || is_full || !self.table.any_ready() {
@@ -310,7 +320,7 @@ impl Scheduler {
             }
             return;
         }
-        let priority = self.priority(now);
+        let priority = if self.changes_overdue_at() <= now { Priority::Urgent } else { self.priority(now) };
         if self.work.asking.is_none_or(|(asked, _)| priority < asked) {
             self.work.asking = Some((priority, self.work.asking.map_or(now, |(_, since)| since)));
             self.actions.push(Action::AskPermit(priority));

@@ -60,6 +60,10 @@ impl DatabaseChanges {
         true
     }
 
+    pub fn has_rows(&self) -> bool {
+        !self.rows.is_empty()
+    }
+
     pub fn add_gap(&mut self, since: Millis) {
         self.held = Some(Span::with(self.held, since));
     }

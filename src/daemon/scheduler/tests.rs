@@ -24,6 +24,8 @@ struct World {
     load_time: Millis,
     failing: HashSet<String>,
     is_asking: bool,
+    /// Other groups have urgent batches all the time, so only an urgent one gets a permit.
+    is_crowded: bool,
     origin_free_at: Millis,
     /// The batches under way, by when they end, each with when it began.
     running: BTreeMap<(Millis, usize), (Batch, Millis)>,
@@ -58,6 +60,7 @@ impl World {
             load_time: 20,
             failing: HashSet::new(),
             is_asking: false,
+            is_crowded: false,
             origin_free_at: 0,
             running: BTreeMap::new(),
             started: 0,
@@ -108,7 +111,7 @@ impl World {
 
     fn carry_out(&mut self, action: Action) {
         match action {
-            Action::AskPermit(_) => self.is_asking = true,
+            Action::AskPermit(priority) => self.is_asking = !self.is_crowded || priority == Priority::Urgent,
             Action::Start(batch) => {
                 let mut ends_at = self.now + 1;
                 if batch.task == Task::Load {
@@ -389,6 +392,15 @@ fn changes_are_merged_and_one_that_comes_during_a_load_gets_another() {
     world.run(5000);
     assert_eq!((world.loads_of("1"), world.loads.len()), (vec![30_000, 30_020], 2));
     assert_eq!((world.summary.oldest_change, world.summary.changes_loaded_through), (None, START + 30_015));
+}
+
+#[test]
+fn changes_get_a_small_share_of_a_budget_that_urgent_groups_use_up() {
+    let mut world = World::warm(1_800_000, 100);
+    world.is_crowded = true;
+    world.change(0..100);
+    world.run(1000);
+    assert_eq!((world.loads[0].0, world.loads.len()), (START + 30_250, 30));
 }
 
 #[test]

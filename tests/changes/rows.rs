@@ -80,6 +80,22 @@ fn one_stream_serves_every_group_of_an_origin(engine: Engine) {
     assert_eq!(site.redis.get("page:1").unwrap(), "old");
 }
 
+#[test]
+fn a_commit_has_the_app_build_its_value_again() {
+    let (site, (api, set_price), capture) = (Site::on(Engine::Postgres), prices(), free_port());
+    let [main, extra] = [site.redis.port, capture].map(|port| Instance::start("hash_shop.py", port, &api.url(), 3600));
+    let origins =
+        format!("url: '{}'}}, app: {{url: '{}', capture: '127.0.0.1:{capture}'", site.database.url(), extra.url());
+    let group = "  page: {key: 'Shop:product:{id}', format: app, origin: app, path: '/products/{id}', \
+        confirm_after: 50ms, ids: [1, 2], changes: [{table: products, origin: shop}]}";
+    let project = Project::new(&(site.config(&origins, &[]) + group));
+    let _service = follow(&project);
+    set_price(200);
+    site.rename(1, "new");
+    wait_until("the new price", || main.get("/products/1")["price"] == 200);
+    assert_eq!(main.get("/products/2"), serde_json::json!({"price": 100, "missed": false}));
+}
+
 fn a_new_row_joins_the_bloom_filter(engine: Engine) {
     let site = Site::on(engine);
     let project = site.project(&["bloom: {query: SELECT id FROM products, false_positive_rate: 0.001%}"]);

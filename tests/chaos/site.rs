@@ -137,10 +137,7 @@ pub struct Site {
 impl Site {
     /// Returns when every key is cached.
     pub fn start(redis: Topology) -> Self {
-        let mut shop = Shop::with_items(*IDS.end() as u32);
-        shop.execute("CREATE PUBLICATION keepwarm FOR TABLE items");
-        shop.database.options.push("--wal_level=logical".into());
-        shop.database.restart();
+        let shop = Shop::with_items(*IDS.end() as u32).published();
         shop.set_delay(LOAD_TIME);
         let extra = Extra::start(&shop, TTL, LOAD_TIME);
         let app = format!("url: '{}', capture: '127.0.0.1:{}', timeout: 3s", extra.instance.url(), extra.capture);

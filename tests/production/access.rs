@@ -178,10 +178,7 @@ fn the_documented_acl_is_enough_for_collections() {
 
 #[test]
 fn the_documented_acl_is_enough_for_changes() {
-    let (redis, mut shop) = (Redis::start(), Shop::with_items(1));
-    shop.execute("CREATE PUBLICATION keepwarm FOR TABLE items");
-    shop.database.options.push("--wal_level=logical".into());
-    shop.database.restart();
+    let (redis, shop) = (Redis::start(), Shop::with_items(1).published());
     grant_as_documented(&redis, &["Always", "With changes"]);
     let config = shop.config(&format!("redis: {{url: '{}', username: keepwarm, password: PASSWORD}}", redis.url()));
     let project = config.group("product", [1], "confirm_after: 50ms, changes: [{table: items}]").project();

@@ -45,6 +45,14 @@ impl Shop {
         Self { database, gate: AtomicU32::new(0) }
     }
 
+    /// Lets a group follow the table `items`.
+    pub fn published(mut self) -> Self {
+        self.execute("CREATE PUBLICATION keepwarm FOR TABLE items");
+        self.database.options.push("--wal_level=logical".into());
+        self.database.restart();
+        self
+    }
+
     #[track_caller]
     pub fn execute(&self, sql: &str) {
         self.database.execute(sql);

@@ -147,17 +147,18 @@ fn products() -> Database {
 }
 
 /// The two policies run side by side, each with its own Redis.
-pub fn zipf() {
+pub fn hot_keys() {
     let database = products();
+    cost(&database);
     std::thread::scope(|scope| {
         ["allkeys-lru", "allkeys-lfu"].into_iter().for_each(|policy| _ = scope.spawn(|| follow(policy, &database)));
     });
 }
 
 /// What it costs a Redis that holds a million keys of the template, beside the same service with the same ids in a file.
-pub fn cost() {
+fn cost(database: &Database) {
     const SPAN: Duration = Duration::from_secs(20);
-    let (database, redis) = (products(), Redis::start());
+    let redis = Redis::start();
     let mut connection = redis.connect();
     for first in (1..=IDS).step_by(10_000) {
         let mut pipeline = redis::pipe();
@@ -179,7 +180,7 @@ pub fn cost() {
 
     let hot: Vec<String> = (1..=TOP).map(|id| format!("product:{id}")).collect();
     let measure = |name: &str, lists: &str, prepare: &dyn Fn(&Project)| {
-        let project = project(&redis, &database, &format!("ttl: 1h, lists: [{lists}]"));
+        let project = project(&redis, database, &format!("ttl: 1h, lists: [{lists}]"));
         prepare(&project);
         let replicas = [project.run(), project.run()];
         let listed = || replicas.iter().all(|replica| replica.keys("fresh") >= TOP * 99 / 100);

@@ -4,6 +4,7 @@
 mod baselines;
 mod capture;
 mod changes;
+mod discover;
 mod http;
 mod inputs;
 mod layouts;
@@ -31,6 +32,7 @@ const PARTS: &[(&str, fn())] = &[
     ("http", http::origins),
     ("capture", capture::apps),
     ("changes", changes::latency),
+    ("discover", discover::hot_keys),
     ("sale", sale::evening),
     ("deleted", recovery::deleted),
     ("failover", recovery::failover),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis::{Pipeline, Value, cmd};
 
 use super::{
-    AFTER_REFUSAL, Key, Store, StoreError,
+    AFTER_REFUSAL, Health, Key, Store, StoreError,
     touch_log::{Role, Touches, any_key_during, key_hash},
 };
 use crate::model::{Millis, duration};
@@ -93,7 +93,10 @@ impl Store {
             loop {
                 let renews = store.now() > renewed_at + STREAM_LIFE / 3;
                 match store.send_touches(renews).await {
-                    Err(error) if error.is_refusal() => tokio::time::sleep(duration(AFTER_REFUSAL)).await,
+                    // Each refusal is an entry in the server's ACL log.
+                    Err(error) if error.is_refusal() && matches!(store.health(), Health::Up(_)) => {
+                        tokio::time::sleep(duration(STREAM_LIFE)).await;
+                    }
                     Ok(()) if renews => renewed_at = store.now(),
                     _ => {}
                 }

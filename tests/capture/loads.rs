@@ -220,3 +220,13 @@ fn on_a_cluster_and_behind_sentinel_the_app_sees_one_redis() {
         assert!(keys_of("k", 5).iter().all(|key| client.get(key).unwrap() == "new"));
     }
 }
+
+#[test]
+fn a_key_that_the_app_reads_only_to_build_a_page_for_keepwarm_is_not_discovered() {
+    let site = Site::new("lists: [{discover: {window: 15s}}]", page("GET KEY; GET k:8; SET KEY page EX 3", 200));
+    site.redis.call::<()>(&["SET", "k:8", "menu", "EX", "600"]);
+    let service = site.project.run();
+    service.wait_for_refreshes("written", 6);
+    assert_eq!(service.metric("keepwarm_list_ids", &[]), 0.0);
+    wait_until("a real read to be seen", || site.redis.get("k:8").is_some() && service.metric("keepwarm_list_ids", &[]) > 0.0);
+}

@@ -40,6 +40,8 @@ pub struct Discoverer {
     /// When the pass began, and how many keys it has gone over.
     pass: (Millis, usize),
     is_proved: bool,
+    /// The second of the last tick.
+    second: Millis,
 }
 
 struct Discovery {
@@ -89,7 +91,7 @@ impl Discovery {
             work.has_inherited = true;
         }
         let kept: Vec<String> = work.ranking.choose().into_iter().map(str::to_owned).collect();
-        work.queue = work.ranking.ids().cloned().collect();
+        work.queue = work.ranking.next_round(work.round);
         work.per_second = (work.queue.len() * 1000).div_ceil(shortest as usize).clamp(1, most_per_second);
         work.round = shortest.max(work.queue.len().div_ceil(work.per_second) as Millis * 1000);
         work.round_began = store.now();
@@ -97,7 +99,7 @@ impl Discovery {
         let listed: Vec<_> = kept.iter().map(|id| pattern.parts().listed_id(id)).collect();
         let mut listed: Vec<&str> = listed.iter().map(|id| &**id).collect();
         if !pattern.is_custom() {
-            listed = without_odd_ones(listed, work.queue.iter().map(|id| pattern.parts().listed_id(id)));
+            listed = without_odd_ones(listed, work.ranking.ids().map(|id| pattern.parts().listed_id(id)));
         }
         let ids: IdSet = listed.into_iter().collect();
         work.has_inherited |= !ids.is_empty();
@@ -115,6 +117,7 @@ impl Discoverer {
             scan: Scan::default(),
             pass: (0, 0),
             is_proved: false,
+            second: 0,
         }
     }
 
@@ -202,9 +205,12 @@ impl Discoverer {
             let works = self.lists.values().filter_map(|list| Some((&list.group.spec.key, list.work.as_ref()?)));
             self.observer.retain(works.flat_map(|(key, work)| work.ranking.ids().map(|id| key.key(id))));
         }
+        // On a busy machine a tick can run into the next second, whose own is then left out.
+        let second = self.store.now() / 1000;
+        let share = SHARE * (second - std::mem::replace(&mut self.second, second)).clamp(0, 2) as usize;
         let spent = due.len() * SAMPLE_COST;
         self.observer.sample(due).await?;
-        self.search(SHARE.saturating_sub(spent)).await
+        self.search(share.saturating_sub(spent)).await
     }
 
     /// Goes on through Redis's keys for as long as `budget` lasts, and takes a first sample of those that are new.

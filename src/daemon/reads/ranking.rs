@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::heat::{Heat, Sample};
 use crate::model::Millis;
 
@@ -9,12 +11,16 @@ use crate::model::Millis;
 const TRIAL: u8 = 4;
 /// and only if it is this many times as hot, since each exchange costs the origin two loads.
 const MARGIN: f32 = 1.5;
+/// A kept key that has had this many samples gets one only in some rounds, where the window has room for that.
+const SETTLED: u8 = 6;
+const SPARSE: Millis = 4;
 const FEWEST_CANDIDATES: usize = 2000;
 
 pub struct Ranking {
     top: usize,
     window: Millis,
     keys: HashMap<String, Watched>,
+    rounds: u64,
 }
 
 #[derive(Default)]
@@ -25,7 +31,7 @@ struct Watched {
 
 impl Ranking {
     pub fn new(top: usize, window: Millis) -> Self {
-        Self { top, window, keys: HashMap::new() }
+        Self { top, window, keys: HashMap::new(), rounds: 0 }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &String> {
@@ -45,7 +51,22 @@ impl Ranking {
         }
     }
 
-    pub fn add(&mut self, id: String, sample: Sample, usual_gap: Millis) {
+    /// The ids to take a sample of in the next round, which is about `round` long.
+    pub fn next_round(&mut self, round: Millis) -> Vec<String> {
+        self.rounds += 1;
+        let step = self.rounds_between_samples(round) as u64;
+        let is_due = |id: &str, key: &Watched| {
+            !key.is_kept || key.heat.samples < SETTLED || xxh3_64(id.as_bytes()) % step == self.rounds % step
+        };
+        self.keys.iter().filter(|(id, key)| is_due(id, key)).map(|(id, _)| id.clone()).collect()
+    }
+
+    fn rounds_between_samples(&self, round: Millis) -> Millis {
+        (self.window / round / 20).clamp(1, SPARSE)
+    }
+
+    pub fn add(&mut self, id: String, sample: Sample, round: Millis) {
+        let usual_gap = round * self.rounds_between_samples(round);
         self.keys.entry(id).or_default().heat.add(sample, usual_gap);
     }
 

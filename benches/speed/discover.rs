@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     rig::{at, redis_cpu, seconds, service_cpu},
-    support::{Database, Project, Redis},
+    support::{Database, Project, Redis, wait_for},
 };
 
 const IDS: usize = 1_000_000;
@@ -73,7 +73,8 @@ impl App {
             let ranks: Vec<usize> = (0..due.clamp(1, 2000)).map(draw).collect();
             let keys: Vec<String> = ranks.iter().map(|&rank| format!("product:{}", self.id(rank))).collect();
             let values: Vec<Option<Vec<u8>>> = redis::cmd("MGET").arg(keys).query(&mut connection).unwrap();
-            let missed: HashSet<usize> = ranks.iter().zip(values).filter(|(_, it)| it.is_none()).map(|(&n, _)| n).collect();
+            let missed: HashSet<usize> =
+                ranks.iter().zip(values).filter(|(_, it)| it.is_none()).map(|(&n, _)| n).collect();
             let mut fills = redis::pipe();
             missed.iter().for_each(|&rank| fill(&mut fills, self.id(rank), LIFETIME));
             if !missed.is_empty() {
@@ -115,8 +116,10 @@ fn follow(policy: &str, database: &Database) {
         for moment in ["the start", "the hot set moved"] {
             let (start, mut reached) = (Instant::now(), None);
             let list: &String = list.get_or_insert_with(|| {
-                let names = || redis.call::<Vec<String>>(&["KEYS", "keepwarm:list:*"]).pop();
-                std::iter::repeat_with(|| (std::thread::sleep(LIFETIME / 6), names()).1).take(12).flatten().next().unwrap()
+                wait_for("the first ids", || {
+                    std::thread::sleep(Duration::from_secs(5));
+                    redis.call::<Vec<String>>(&["KEYS", "keepwarm:list:*"]).pop()
+                })
             });
             while start.elapsed() < 2 * LIFETIME {
                 reached = reached.or((app.hot_keys_kept(&redis, list) >= HOT * 95 / 100).then(|| start.elapsed()));
@@ -133,7 +136,10 @@ fn follow(policy: &str, database: &Database) {
         }
         app.stop.store(true, Relaxed);
     });
-    println!("{policy}: the app made {:.0} reads a second", app.reads.into_inner() as f64 / began.elapsed().as_secs_f64());
+    println!(
+        "{policy}: the app made {:.0} reads a second",
+        app.reads.into_inner() as f64 / began.elapsed().as_secs_f64()
+    );
 }
 
 fn products() -> Database {

@@ -335,6 +335,20 @@ tests:
           - {labels: '{alertname="KeepwarmRedisRefuses", group="g"}', value: 1}
           - {labels: '{alertname="KeepwarmGroupSilent", group="g"}', value: 1}
 
+  - name: a group that nobody reads is a warning only once that lasts
+    interval: 1m
+    input_series:
+      - {series: 'keepwarm_build_info{job="k", instance="a"}', values: 1x40}
+      - {series: 'keepwarm_problem_level{job="k", instance="a", kind="unread", group="g", origin="o"}', values: 2x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 25m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="KeepwarmKeysUnread", group="g"}', value: 1}
+
   - name: keepwarm that was never scraped is down
     interval: 1m
     input_series: []

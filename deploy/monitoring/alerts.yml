@@ -95,6 +95,14 @@ groups:
           summary: "Most listed ids of {{ $labels.group }} have no row"
           runbook: docs/runbook.md#keepwarmidshavenorow
 
+      - alert: KeepwarmKeysUnread
+        expr: max by (job, namespace, group) (keepwarm_problem_level{kind="unread"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The app reads no key of {{ $labels.group }}, so its template may be wrong"
+          runbook: docs/runbook.md#keepwarmkeysunread
+
       - alert: KeepwarmExcludedKeysRemain
         expr: max by (job, namespace, group) (keepwarm_problem_level{kind="not_deleted"}) > 0
         for: 2m

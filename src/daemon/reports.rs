@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::{
     config::{GroupConfig, Shard},
-    verdict::{Finding, Level, Part, Replicas, ServiceFacts, Verdict},
+    driver::ReadCounts,
+    verdict::{Finding, GroupFacts, Level, Part, Replicas, ServiceFacts, Verdict},
 };
 use crate::{
     model::Millis,
@@ -19,7 +20,7 @@ use crate::{
 const MOST_FINDINGS: usize = 1000;
 const RENEW_EVERY: Millis = 3000;
 
-/// A replica that has all keys and no finding leaves no report. A finding that the reader does not understand,
+/// A replica that has all keys, no finding and no counts leaves no report. A finding that the reader does not understand,
 /// such as one from a newer version, is skipped.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Report {
@@ -28,6 +29,8 @@ struct Report {
     service: Vec<Value>,
     /// By key template.
     groups: BTreeMap<String, Vec<Value>>,
+    #[serde(default)]
+    reads: BTreeMap<String, ReadCounts>,
 }
 
 pub struct Publisher {
@@ -36,14 +39,22 @@ pub struct Publisher {
     shard: Shard,
     /// What Redis is known to hold, and when it was last renewed.
     stored: Option<(Report, Millis)>,
+    /// They change all the time, so they are taken anew only at this instant.
+    reads: (BTreeMap<String, ReadCounts>, Millis),
 }
 
 impl Publisher {
     pub fn new(store: Store, replica: String, shard: Shard) -> Self {
-        Self { store, replica, shard, stored: Some(Default::default()) }
+        Self { store, replica, shard, stored: Some(Default::default()), reads: Default::default() }
     }
 
     pub async fn publish(&mut self, facts: &ServiceFacts, verdict: &Verdict) -> Result<(), StoreError> {
+        if facts.now >= self.reads.1 {
+            let counts =
+                |it: &GroupFacts| Some((it.config.spec.key.as_str().into(), ReadCounts { unread_for: 0, ..it.reads? }));
+            let pause = RENEW_EVERY.max(20 * facts.groups.len() as Millis);
+            self.reads = (facts.groups.iter().filter_map(counts).collect(), facts.now + pause);
+        }
         let report = self.report(facts, verdict);
         let is_empty = report == Report::default();
         if let Some((stored, at)) = self.stored.take().filter(|(stored, _)| *stored == report) {
@@ -61,7 +72,7 @@ impl Publisher {
 
     fn report(&self, facts: &ServiceFacts, verdict: &Verdict) -> Report {
         let shard = (self.shard.count() > 1).then(|| (self.shard.to_string(), self.shard.count()));
-        let mut report = Report { shard, ..Report::default() };
+        let mut report = Report { shard, reads: self.reads.0.clone(), ..Report::default() };
         let mut findings: Vec<&Finding> = verdict.findings.iter().collect();
         findings.retain(|finding| finding.kind.is_seen_only_by_replicas() && finding.level != Level::Warming);
         if findings.is_empty() {
@@ -103,6 +114,16 @@ impl Running {
             keep_all_keys: shards.iter().any(|shard| shard.as_ref().is_none_or(|(_, count)| is_whole(*count))),
             reported: distinct(findings),
         }
+    }
+
+    pub fn reads_of(&self, group: &GroupConfig) -> Option<ReadCounts> {
+        let mut by_shard = BTreeMap::<_, ReadCounts>::new();
+        for (_, report) in &self.0 {
+            if let Some(&new) = report.reads.get(group.spec.key.as_str()) {
+                by_shard.entry(&report.shard).and_modify(|known| *known = known.with_replica(new)).or_insert(new);
+            }
+        }
+        by_shard.into_values().reduce(ReadCounts::with_shard)
     }
 
     /// Another team's replicas may share the Redis.

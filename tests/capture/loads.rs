@@ -228,5 +228,7 @@ fn a_key_that_the_app_reads_only_to_build_a_page_for_keepwarm_is_not_discovered(
     let service = site.project.run();
     service.wait_for_refreshes("written", 6);
     assert_eq!(service.metric("keepwarm_list_ids", &[]), 0.0);
-    wait_until("a real read to be seen", || site.redis.get("k:8").is_some() && service.metric("keepwarm_list_ids", &[]) > 0.0);
+    wait_until("a real read to be seen", || {
+        site.redis.get("k:8").is_some() && service.metric("keepwarm_list_ids", &[]) > 0.0
+    });
 }

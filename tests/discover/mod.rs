@@ -1,5 +1,6 @@
 //! Finding the keys that the app reads.
 
 mod app;
+mod counts;
 mod list;
 mod scan;

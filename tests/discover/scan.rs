@@ -157,11 +157,13 @@ fn a_django_app_gets_from_a_draft_to_no_misses_with_no_list_written_by_hand() {
     project.keepwarm(&["init", "--from-redis", &pair.redis.url()]).expect(0);
     let draft = std::fs::read_to_string(project.path("hotkeys.yaml")).unwrap();
     let answered = draft
-        .replace("path: /product/", "path: /products/")
         .replace("http://127.0.0.1:8001", &pair.extra.url())
         .replace("127.0.0.1:6380", &format!("127.0.0.1:{}", pair.capture))
         .replace("KEEPWARM_LISTEN", "TEST_LISTEN");
-    project.write("hotkeys.yaml", answered);
+    project.write("hotkeys.yaml", &answered);
+    misses();
+    assert_says(&project.keepwarm(&["check", "--connect"]).expect(1).text(), "check path");
+    project.write("hotkeys.yaml", answered.replace("path: /product/", "path: /products/"));
     project.keepwarm(&["check", "--connect"]).expect(0);
     let _service = project.run();
     let mut last_miss = now_ms();

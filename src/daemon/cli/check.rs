@@ -8,6 +8,7 @@ use super::{
     context::{Access, Context, ListProblems},
     diff, dry_run,
     exit::AllWell,
+    stand_ins::with_stand_ins,
     text,
 };
 use crate::{
@@ -36,6 +37,7 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
     }
     // Every window that has not ended counts, so that tonight's list is checked today.
     let listed = context.own_ids(NEVER, context.store.now());
+    let listed = if connect { with_stand_ins(&context, listed).await } else { listed };
     let mut trials = if connect { try_the_origins(&context, &listed).await? } else { Vec::new() }.into_iter();
     let (mut well, mut needs) = (true, Needs::default());
     for (group, ids) in context.groups.iter().zip(&listed) {

@@ -50,7 +50,7 @@ pub async fn read(
 
     let (mut groups, mut needs) = (Vec::new(), Needs::default());
     let overlaps = context.split_overlaps(at.unwrap_or(now), at.unwrap_or(now)).map(|(_, overlap)| overlap);
-    for (((group, mut inventory), replicas), overlap) in
+    for (((group, mut inventory), mut replicas), overlap) in
         context.groups.iter().zip(inventories).zip(replicas).zip(overlaps)
     {
         needs.add(&group.config, group.loader.as_ref(), inventory.summary.tally.total(), &inventory, None);
@@ -58,6 +58,9 @@ pub async fn read(
             is_full && replicas.reported.iter().all(|it| it.kind != Kind::MemoryPressure);
         inventory.summary.at = store.now();
         let mut facts = GroupFacts::new(group.config.clone(), inventory.summary.into(), group.lists.reports());
+        facts.reads = running.reads_of(&group.config);
+        // Whoever asks about a later time expects the reads then.
+        replicas.reported.retain(|finding| at.is_none() || finding.kind != Kind::Unread);
         facts.coverage = at.map(|at| Coverage { at, lapsing: inventory.lapsing });
         (facts.background.overlap, facts.replicas) = (overlap, Some(replicas));
         groups.push(facts);

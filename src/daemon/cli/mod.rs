@@ -14,6 +14,7 @@ mod facts;
 mod pause;
 mod run;
 mod scan;
+mod stand_ins;
 mod starter;
 mod status;
 mod text;

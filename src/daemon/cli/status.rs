@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     daemon::{
+        driver::ReadCounts,
         lists::ListReport,
         scheduler::Tally,
         verdict::{GroupFacts, Kind, Level, Problem, ServiceFacts, Verdict},
@@ -44,6 +45,8 @@ struct Group<'a> {
     paused: bool,
     min_remaining_ttl_ms: Option<Millis>,
     lists: &'a [ListReport],
+    /// From the running replicas.
+    reads: Option<ReadCounts>,
 }
 
 pub async fn status(path: &Path, args: StatusArgs) -> AllWell {
@@ -89,9 +92,17 @@ pub async fn status(path: &Path, args: StatusArgs) -> AllWell {
 }
 
 fn group(facts: &GroupFacts, level: Level, now: Millis) -> Group<'_> {
-    let GroupFacts { config, summary, lists, .. } = facts;
+    let GroupFacts { config, summary, lists, reads, .. } = facts;
     let min_remaining_ttl_ms = summary.breakdown.all.stale_at.map(|soonest| (soonest - now).max(0));
-    Group { name: &config.name, level, tally: &summary.tally, paused: summary.paused, min_remaining_ttl_ms, lists }
+    Group {
+        name: &config.name,
+        level,
+        tally: &summary.tally,
+        paused: summary.paused,
+        min_remaining_ttl_ms,
+        lists,
+        reads: *reads,
+    }
 }
 
 fn print_keys(groups: &[Group<'_>]) {
@@ -112,7 +123,29 @@ fn print_keys(groups: &[Group<'_>]) {
     }
     text::table(&rows);
     text::say("");
+    print_reads(groups);
     groups.iter().flat_map(|group| text::name_keys(group.name, group.tally)).for_each(text::say);
+}
+
+fn print_reads(groups: &[Group<'_>]) {
+    let heading = ["GROUP", "READ", "UNREAD", "WITHIN", "EXPIRIES PREVENTED"];
+    let mut rows = vec![heading.map(|word| style(word).bold().to_string()).to_vec()];
+    for (name, reads) in groups.iter().filter_map(|group| Some((group.name, group.reads?))) {
+        let ReadCounts { read, unread, window, expiries_prevented, .. } = reads;
+        let about = if reads.sampled < read.saturating_add(unread) { "~" } else { "" };
+        let figure = |count: u64| format!("{about}{count}");
+        rows.push(vec![
+            name.into(),
+            figure(read as u64),
+            figure(unread as u64),
+            text::span(window),
+            figure(expiries_prevented),
+        ]);
+    }
+    if rows.len() > 1 {
+        text::table(&rows);
+        text::say("");
+    }
 }
 
 /// It begins with the page's headline.

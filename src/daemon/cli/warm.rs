@@ -15,6 +15,7 @@ use super::{
     dry_run,
     exit::{AllWell, Usage},
     run::interrupted,
+    stand_ins::with_stand_ins,
     text, warmed,
 };
 use crate::{
@@ -50,7 +51,7 @@ pub async fn warm(path: &Path, args: WarmArgs) -> AllWell {
         well &= leave_out_excluded(&context, group, ids, &args).await;
     }
     if args.dry_run {
-        Ok(estimate(&context, &listed, &args).await? && well)
+        Ok(estimate(&context, &with_stand_ins(&context, listed).await, &args).await? && well)
     } else {
         load(&context, &listed, &args, at, well).await
     }

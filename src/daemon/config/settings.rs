@@ -191,6 +191,16 @@ pub struct ListConfig {
     pub excludes: bool,
 }
 
+impl GroupConfig {
+    /// That of its `discover` list, if it has one.
+    pub fn discovery_window(&self) -> Option<Millis> {
+        self.lists.iter().find_map(|list| match list.source {
+            ListSource::Discover { window, .. } => Some(window),
+            _ => None,
+        })
+    }
+}
+
 impl ListConfig {
     pub fn is_open(&self, now: Millis) -> bool {
         self.from.is_none_or(|from| from <= now) && self.until.is_none_or(|until| now < until)

@@ -5,6 +5,7 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::reads::Reads;
 use crate::{
     daemon::{
         config::{GroupConfig, owner_of},
@@ -23,6 +24,7 @@ pub struct Route {
     pub group: Arc<GroupConfig>,
     pub inbox: Arc<Inbox>,
     pub refresher: Arc<Refresher>,
+    pub reads: Arc<Reads>,
     pub summaries: watch::Receiver<Arc<Summary>>,
 }
 

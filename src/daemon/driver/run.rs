@@ -12,7 +12,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::inbox::Inbox;
+use super::{inbox::Inbox, reads::Reads};
 use crate::{
     daemon::{
         config::GroupConfig,
@@ -62,6 +62,7 @@ pub struct Driver {
     loader: Option<Arc<GroupLoader>>,
     demand: Demand,
     counters: GroupCounters,
+    reads: Arc<Reads>,
     summaries: watch::Sender<Arc<Summary>>,
     /// The permit that the scheduler waits for, and the one that it has just been told of.
     asking: Option<BoxFuture<'static, Permit>>,
@@ -98,6 +99,7 @@ impl Driver {
             loader,
             demand: Demand::default(),
             counters,
+            reads: Arc::default(),
             summaries: watch::Sender::default(),
             asking: None,
             permit: None,
@@ -107,6 +109,10 @@ impl Driver {
 
     pub fn summaries(&self) -> watch::Receiver<Arc<Summary>> {
         self.summaries.subscribe()
+    }
+
+    pub fn reads(&self) -> Arc<Reads> {
+        self.reads.clone()
     }
 
     /// Follows `inbox` until `stop`, and then lets the batches under way finish.
@@ -170,7 +176,12 @@ impl Driver {
 
     fn take_in(&mut self, ended: Result<Option<Event>, JoinError>) {
         match ended.map_err(JoinError::try_into_panic) {
-            Ok(Some(event)) => self.scheduler.handle(event, self.now()),
+            Ok(Some(event)) => {
+                if let Event::Done { batch, reports, .. } = &event {
+                    self.reads.count_refreshes(batch.jobs().map(|job| job.id), reports);
+                }
+                self.scheduler.handle(event, self.now());
+            }
             // Its keys would stay in flight for ever, so the fault must not pass quietly.
             Err(Ok(panic)) => std::panic::resume_unwind(panic),
             Ok(None) | Err(Err(_)) => {}

@@ -1,8 +1,9 @@
 //! Which keys the app reads, as told by Redis's own notes for eviction.
 
+mod counter;
 mod discoverer;
 mod heat;
 mod observer;
 mod ranking;
 
-pub use self::discoverer::Discoverer;
+pub use self::{counter::ReadCounter, discoverer::Discoverer};

@@ -93,7 +93,11 @@ impl Feed {
         self.group.background.lock().overlap = overlap;
         if self.published.as_ref() != Some(&listed) {
             let keys = listed.ids.len() - listed.leaving.as_ref().map_or(0, |ids| ids.len());
-            tracing::info!(group = config.name, keys, "keeping warm");
+            // Discovered ids change all the time, so only a doubling or a halving is news.
+            let size = |listed: &Listed| listed.ids.len().checked_ilog2();
+            if config.discovery_window().is_none() || self.published.as_ref().map(size) != Some(size(&listed)) {
+                tracing::info!(group = config.name, keys, "keeping warm");
+            }
             self.route.inbox.send(Event::Listed(self.published.insert(listed).clone()));
         }
         // The scheduler hears of it first, or it would put back a key that was deleted.

@@ -32,7 +32,7 @@ use crate::{
         metrics::Metrics,
         origin::{Budget, Limiters, Sharing},
         overlap,
-        reads::Discoverer,
+        reads::{Discoverer, ReadCounter},
         requests::Follower,
         scheduler::Event,
         web::{self, GroupView, SharedState, View},
@@ -141,6 +141,7 @@ impl Supervisor {
             tasks.spawn("pauses and other replicas", replicas::run(store.clone(), replica.clone(), routes())),
             tasks.spawn("the verdict", verdicts::run(self.shared_state(), replica)),
             tasks.spawn("reporting touches", store.report_touches()),
+            tasks.spawn("counting reads", ReadCounter::new(store.clone(), self.shared_state.shard).run(routes())),
             tasks.spawn("discovery", Discoverer::new(store.clone()).run(routes())),
         ];
         let ended = tokio::select! {
@@ -230,7 +231,7 @@ impl Supervisor {
                 metrics.group(&config.name),
                 Some(&self.shared),
             );
-            let summaries = driver.summaries();
+            let (summaries, reads) = (driver.summaries(), driver.reads());
             // It starts when it is told that Redis is there.
             inbox.send(Event::Disconnected);
             let view = GroupView {
@@ -241,6 +242,7 @@ impl Supervisor {
                 excluded: Sender::default(),
                 background: Arc::default(),
                 summaries: summaries.clone(),
+                reads: reads.clone(),
                 following: None,
             };
             let name = &config.name;
@@ -256,7 +258,7 @@ impl Supervisor {
                     .tasks
                     .spawn(format!("the exclusions of group {name}"), deleter.run(view.excluded.subscribe())),
                 view,
-                route: Route { group: config.clone(), inbox, refresher, summaries },
+                route: Route { group: config.clone(), inbox, refresher, reads, summaries },
                 sharing: self.limiters.sharing(&config),
                 feed: None,
             }

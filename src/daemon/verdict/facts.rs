@@ -9,6 +9,7 @@ use crate::{
     daemon::{
         changes::FollowingReport,
         config::GroupConfig,
+        driver::ReadCounts,
         dry_run::Readiness,
         lists::ListReport,
         origin::Outage,
@@ -39,6 +40,8 @@ pub struct GroupFacts {
     /// `None` unless this process follows the group's `changes`.
     pub changes: Option<FollowingReport>,
     pub outage: Option<Outage>,
+    /// `None` unless a replica has counted them.
+    pub reads: Option<ReadCounts>,
     pub background: Background,
     /// `None` in the service itself.
     pub replicas: Option<Replicas>,
@@ -77,7 +80,17 @@ pub struct Coverage {
 impl GroupFacts {
     pub fn new(config: Arc<GroupConfig>, summary: Arc<Summary>, lists: Vec<ListReport>) -> Self {
         let background = Background::default();
-        Self { config, summary, lists, changes: None, outage: None, background, replicas: None, coverage: None }
+        Self {
+            config,
+            summary,
+            lists,
+            changes: None,
+            outage: None,
+            reads: None,
+            background,
+            replicas: None,
+            coverage: None,
+        }
     }
 
     /// Nothing reloads its keys.

@@ -87,6 +87,7 @@ kinds! {
     MostlyNoRow = "mostly_no_row", Lists, Anywhere, "keepwarmidshavenorow";
     Overlap = "overlap", Lists, Anywhere, "keepwarmgroupsoverlap";
     Foreign = "foreign", Keys, Anywhere, "keepwarmforeignkeys";
+    Unread = "unread", Config, ByReplica, "keepwarmkeysunread";
     BloomFailing = "bloom_failing", Origins, ByReplica, "keepwarmbloomfailing";
     Starting = "starting", Keys, ByReplica, "keepwarmgroupsilent";
     ChangesStarting = "changes_starting", Origins, ByReplica, "keepwarmchangesdown";
@@ -158,6 +159,7 @@ impl Kind {
             Self::MostlyNoRow => counted("listed id has no row", "listed ids have no row"),
             Self::Overlap => counted("key is listed by two groups", "keys are listed by two groups"),
             Self::Foreign => counted("key holds a foreign value", "keys hold foreign values"),
+            Self::Unread => counted("group has no key that the app reads", "groups have no key that the app reads"),
             Self::BloomFailing => counted("Bloom filter cannot be rebuilt", "Bloom filters cannot be rebuilt"),
             Self::Starting => counted("group is starting", "groups are starting"),
             Self::ChangesStarting => "Starting to follow the database's changes".into(),

@@ -10,6 +10,7 @@ mod keys;
 mod kind;
 mod lists;
 mod loads;
+mod reads;
 mod report;
 mod sale;
 mod service;

@@ -9,7 +9,7 @@ use super::{
     finding::Finding,
     foreign, keys,
     kind::{Kind, Level, Part},
-    lists, loads, sale, service,
+    lists, loads, reads, sale, service,
 };
 use crate::daemon::words;
 
@@ -78,6 +78,7 @@ fn of_group(group: &GroupFacts, facts: &ServiceFacts) -> Vec<Finding> {
     findings.extend(group.replicas.iter().flat_map(|replicas| replicas.reported.iter().cloned()));
     findings.extend(lists::findings(group, facts.now));
     findings.extend(foreign::findings(group));
+    findings.extend(reads::unread(group, facts.now));
     findings.extend(keys::findings(group, &findings, facts.now));
     findings.extend(sale::findings(group, &findings, facts.now, facts.zone));
     findings

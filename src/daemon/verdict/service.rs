@@ -5,10 +5,7 @@ use super::{
     finding::Finding,
     kind::{Kind, Level},
 };
-use crate::{
-    daemon::config::{ListConfig, ListSource},
-    store::Health,
-};
+use crate::store::Health;
 
 pub(super) fn findings(facts: &ServiceFacts) -> Vec<Finding> {
     let config = facts.config_error.as_ref().map(|error| {
@@ -45,9 +42,8 @@ fn nothing_listed(facts: &ServiceFacts) -> Option<Finding> {
     }
     let windows = facts.groups.iter().flat_map(|group| &group.config.lists);
     let opens_at = windows.filter_map(|list| list.opens_after(facts.now)).min();
-    let discovers = |list: &ListConfig| matches!(list.source, ListSource::Discover { .. });
     let (detail, next_step) = match opens_at {
-        _ if facts.groups.iter().any(|group| group.config.lists.iter().any(discovers)) => (
+        _ if facts.groups.iter().any(|group| group.config.discovery_window().is_some()) => (
             "Discovery has seen the app read no key of its template lately.",
             "Wait for the app to read some. If it does, compare the group's key with what `keepwarm scan` finds.",
         ),

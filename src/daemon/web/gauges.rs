@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use prometheus::{
     TextEncoder,
-    proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType},
+    proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType},
 };
 
 use super::shared_state::SharedState;
@@ -18,12 +18,14 @@ use crate::{
 struct Gauges(BTreeMap<&'static str, MetricFamily>);
 
 impl Gauges {
+    /// A name that ends in `_total` is a counter's.
     fn set(&mut self, name: &'static str, help: &str, labels: &[(&str, &str)], value: impl Into<f64>) {
+        let is_counter = name.ends_with("_total");
         let family = self.0.entry(name).or_insert_with(|| {
             let mut family = MetricFamily::default();
             family.set_name(format!("keepwarm_{name}"));
             family.set_help(help.into());
-            family.set_field_type(MetricType::GAUGE);
+            family.set_field_type(if is_counter { MetricType::COUNTER } else { MetricType::GAUGE });
             family
         });
         let pair = |&(name, value): &(&str, &str)| {
@@ -32,9 +34,16 @@ impl Gauges {
             pair.set_value(value.into());
             pair
         };
-        let (mut metric, mut gauge) = (Metric::from_label(labels.iter().map(pair).collect()), Gauge::default());
-        gauge.set_value(value.into());
-        metric.set_gauge(gauge);
+        let mut metric = Metric::from_label(labels.iter().map(pair).collect());
+        if is_counter {
+            let mut counter = Counter::default();
+            counter.set_value(value.into());
+            metric.set_counter(counter);
+        } else {
+            let mut gauge = Gauge::default();
+            gauge.set_value(value.into());
+            metric.set_gauge(gauge);
+        }
         family.mut_metric().push(metric);
     }
 }
@@ -150,6 +159,12 @@ fn group_gauges(gauges: &mut Gauges, view: &GroupFacts, now: Millis) {
         gauges.set("changes_up", "Whether every entry of the group's changes is followed.", &[group], changes.up);
         let help = "The age of the oldest change that is not in Redis yet.";
         gauges.set("changes_lag_seconds", help, &[group], seconds(changes.lag));
+    }
+    if let Some(reads) = view.reads {
+        gauges.set("read_keys", "Listed keys that the app has read lately.", &[group], reads.read as f64);
+        gauges.set("unread_keys", "Listed keys that the app has not read lately.", &[group], reads.unread as f64);
+        let help = "Refreshes of keys that the app was reading.";
+        gauges.set("expiries_prevented_total", help, &[group], reads.expiries_prevented as f64);
     }
     if let Some(lag) = summary.flip_lag {
         gauges.set(

@@ -10,6 +10,7 @@ use crate::{
     daemon::{
         changes::Following,
         config::{GroupConfig, Shard},
+        driver::Reads,
         lists::Lists,
         metrics::Metrics,
         origin::{GroupLoader, Outage},
@@ -48,6 +49,7 @@ pub struct GroupView {
     pub loader: Option<Arc<GroupLoader>>,
     pub excluded: watch::Sender<Excluded>,
     pub background: Arc<Mutex<Background>>,
+    pub reads: Arc<Reads>,
     pub summaries: watch::Receiver<Arc<Summary>>,
     /// `None` unless it has `changes`.
     pub following: Option<Arc<Following>>,
@@ -87,6 +89,7 @@ impl GroupView {
         GroupFacts {
             changes: self.following.as_ref().map(|following| following.report(summary.oldest_change, now)),
             outage: self.outage(),
+            reads: self.reads.counts(),
             background: self.background.lock().clone(),
             ..GroupFacts::new(self.config.clone(), summary, self.lists.reports())
         }

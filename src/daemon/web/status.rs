@@ -6,6 +6,7 @@ use super::shared_state::{SharedState, View};
 use crate::{
     daemon::{
         changes::FollowingReport,
+        driver::ReadCounts,
         lists::ListReport,
         scheduler::Summary,
         verdict::{GroupFacts, Level, ServiceFacts, Verdict},
@@ -54,6 +55,8 @@ pub(super) struct Group<'a> {
     lists: &'a [ListReport],
     /// `None` unless the group has `changes`.
     changes: Option<&'a FollowingReport>,
+    /// `None` until they have been counted.
+    reads: Option<ReadCounts>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -76,7 +79,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn group(&self, place: usize) -> Group<'_> {
-        let GroupFacts { config, summary, lists, changes, .. } = &self.facts.groups[place];
+        let GroupFacts { config, summary, lists, changes, reads, .. } = &self.facts.groups[place];
         let (ttl, refresh_ahead) =
             summary.timings.unwrap_or((config.spec.timing.ttl, config.spec.timing.refresh_ahead));
         Group {
@@ -93,6 +96,7 @@ impl<'a> Snapshot<'a> {
             summary,
             lists,
             changes: changes.as_ref(),
+            reads: *reads,
         }
     }
 }

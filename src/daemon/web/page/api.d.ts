@@ -90,6 +90,16 @@ export interface Group {
   lists: List[];
   /** Null unless the group has `changes`. */
   changes: Changes | null;
+  /** Null until they have been counted. */
+  reads: Reads | null;
+}
+
+export interface Reads {
+  read: number;
+  unread: number;
+  sampled: number;
+  window: number;
+  expiries_prevented: number;
 }
 
 export interface Changes {

@@ -101,6 +101,8 @@ function facts(group, now, rate) {
   const keys = { ...group.keys, missing: group.keys.missing - group.unknown };
   const states = STATES.filter(([state]) => state === "fresh" || keys[state] > 0);
   const soonest = group.soonest_expiry;
+  const reads = group.reads;
+  const about = reads && reads.sampled < reads.read + reads.unread ? "about " : "";
   const rows = [
     ...states.map(([state, label]) => fact(label, number(keys[state]), state)),
     group.unknown > 0 && fact("not known", number(group.unknown), "missing"),
@@ -109,6 +111,9 @@ function facts(group, now, rate) {
     group.backlog > 0 && fact("waiting to load", number(group.backlog)),
     soonest !== null && soonest > now && fact("least time left", span(soonest - now)),
     fact("refreshed here", rate === null ? "…" : `${number(rate)}/s`),
+    reads !== null && fact(`read within ${span(reads.window)}`, about + number(reads.read)),
+    reads !== null && fact("not read", about + number(reads.unread)),
+    reads !== null && fact("expiries prevented here", about + number(reads.expiries_prevented)),
     group.flip_lag !== null && fact("last cutover took", span(group.flip_lag)),
     group.changes !== null && fact("database changes", following(group.changes)),
     fact("origin", group.origin ?? "none: only extends"),

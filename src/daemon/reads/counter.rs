@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// In seconds.
-const TICK: Millis = 2;
+const TICK: Millis = 3;
 /// The most keys that are watched in one group, and in all.
 const LARGEST_SAMPLE: usize = 2000;
 const MOST_KEYS: usize = 20_000;
@@ -162,11 +162,11 @@ impl ReadCounter {
         let keys = || self.groups.iter().flat_map(|(name, group)| group.sample.keys().map(move |id| (name, group, id)));
         self.queue = keys().map(|(name, _, id)| (name.clone(), id.clone())).collect();
         self.observer.retain(keys().map(|(_, group, id)| group.route.group.spec.key.key(id)));
-        // Some services bill by the command. So it is a few a second, and more only for long lists or many groups.
+        // Some services bill by the command. So it is one a second, and more only for long lists or many groups.
         let new = self.groups.values().flat_map(|group| group.sample.values()).filter(|heat| heat.samples < 2).count();
         let (keys, groups) = (self.queue.len(), self.groups.len().max(1));
         let to_catch_up = if 2 * new > keys { 4 + keys / groups / 5 } else { 0 };
-        self.per_tick = TICK as usize * (2 + keys / groups / 25 + groups / 200 + to_catch_up);
+        self.per_tick = TICK as usize * (1 + (keys / groups).saturating_sub(50) / 20 + groups / 200 + to_catch_up);
         self.round = keys.div_ceil(self.per_tick).max(1) as Millis * TICK * 1000;
     }
 }

@@ -101,8 +101,8 @@ impl App {
 
 fn follow(policy: &str, database: &Database) {
     let redis = Redis::start_with(&["--maxmemory-policy", policy]);
-    let weights = (1..=IDS).map(|rank| 1.0 / rank as f64);
-    let sums: Vec<f64> = weights.scan(0.0, |sum, weight| Some(*sum += weight).map(|()| *sum)).collect();
+    let mut sums = vec![1.0];
+    (1..IDS).for_each(|rank| sums.push(sums[rank - 1] + 1.0 / (rank + 1) as f64));
     let (app, began) = (App::default(), Instant::now());
     app.prefill(&redis, &sums);
     std::thread::scope(|scope| {

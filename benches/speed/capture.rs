@@ -60,12 +60,7 @@ fn compare(name: &str, pair: &Pair, prefix: &str, connection: &str) {
             });
         })
     };
-    let forced = || Rate::of(KEYS, &[redis], || drop(pair.project.keepwarm(&["warm", "--force"]).expect(0)));
-    race(&[
-        (&format!("{name}, answering misses"), &direct),
-        (&format!("{name}, the service refilling"), &refill),
-        (&format!("{name}, warm --force beside the service"), &forced),
-    ]);
+    race(&[(&format!("{name}, answering misses"), &direct), (&format!("{name}, the service refilling"), &refill)]);
 
     let mut connections = [redis.port, pair.capture]
         .map(|port| redis::Client::open(("127.0.0.1", port)).unwrap().get_connection().unwrap());

@@ -33,6 +33,10 @@ pub fn latency() {
             shop.database.options.extend(["--log-bin=binlog", "--binlog-format=ROW"].map(String::from));
         }
         shop.database.restart();
+        if engine == Engine::MySql {
+            // It would still take the table for empty, and scan it for every statement.
+            shop.database.execute("ANALYZE TABLE products");
+        }
         let project = shop.project(&at(&redis), "", FOLLOWED);
         let service = project.run();
         let mut stock = 1000;

@@ -36,19 +36,19 @@ fn the_groups_ttl_brings_a_reload_forward_and_leaves_the_key_the_apps_ttl() {
 
 #[test]
 fn refresh_ahead_needs_no_ttl() {
-    let site = Site::new("refresh_ahead: 10m", page("GET KEY; SET KEY v EX 86400", 200));
+    let site = Site::new("refresh_ahead: 5m", page("GET KEY; SET KEY v EX 86400", 200));
     site.warm().expect(0);
     assert_says(&site.project.keepwarm(&["explain", "k:7"]).text(), "due       in 23h 5");
 }
 
 #[test]
 fn while_the_app_fails_its_last_value_stays_for_one_more_of_its_lifetimes() {
-    let site = Site::new("", page("GET KEY; SET KEY v EX 4", 200));
+    let site = Site::new("", page("GET KEY; SET KEY v EX 8", 200));
     let service = site.project.run();
     service.wait_for_refreshes("written", 2);
     site.serve(page("GET KEY", 500));
     service.wait_for_keys("stale", 1);
-    assert!((1..=4000).contains(&site.redis.call::<i64>(&["PTTL", "k:7"])));
+    assert!((1..=8000).contains(&site.redis.call::<i64>(&["PTTL", "k:7"])));
     service.wait_for_keys("missing", 1);
 }
 

@@ -21,13 +21,14 @@ fn take_pictures_of_the_status_page() {
         stores.url()
     );
     let shop = Shop::new("30s, jitter: 40%, batch_size: 100", &groups);
+    shop.project.configure(&format!("timezone: Asia/Shanghai\n{}", shop.config));
     for (file, ids) in [("hot.txt", 12_000), ("best.txt", 2400), ("sale.csv", 5000)] {
         shop.project.write(file, (1..=ids).map(|id| format!("{}\n", 100_000 + id)).collect::<String>());
     }
     let service = shop.project.run();
     let mut browser = Browser::open(&service);
     let views = |browser: &mut Browser, name: &str| {
-        for (view, width, dark) in [("phone", 390, false), ("dark", 1040, true), ("light", 1040, false)] {
+        for (view, width, dark) in [("phone-dark", 390, true), ("phone", 390, false), ("dark", 1040, true), ("light", 1040, false)] {
             browser.look(width, dark);
             browser.photograph(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{view}.png")));
         }
@@ -38,6 +39,7 @@ fn take_pictures_of_the_status_page() {
         wait_until("reloads", || status(&service)["groups"][0]["refreshes"].as_f64() > Some(12_000.0 * rounds));
     }
     browser.wait_for("#verdict.warm", "All warm");
+    browser.wait_for(".list_ready", "is ready");
     browser.photograph(Path::new("docs/status.png"));
     views(&mut browser, "healthy");
 
@@ -46,4 +48,7 @@ fn take_pictures_of_the_status_page() {
     browser.wait_for("#verdict.failing", "list is failing");
     browser.wait_for("#verdict.failing", "stale");
     views(&mut browser, "failing");
+    browser.follow("#problems .next a");
+    browser.wait_for("#runbook :target", "Keepwarm");
+    views(&mut browser, "runbook");
 }

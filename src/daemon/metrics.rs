@@ -155,7 +155,7 @@ impl GroupCounters {
                 Outcome::NotFound | Outcome::Unmarked => refreshes[1] += 1,
                 Outcome::Changed => refreshes[2] += 1,
                 Outcome::LockLost => refreshes[3] += 1,
-                Outcome::Failed(_) => refreshes[4] += 1,
+                Outcome::Failed(_) | Outcome::MassDeletion(_) => refreshes[4] += 1,
                 Outcome::Withheld => refreshes[5] += 1,
                 Outcome::Extended => refreshes[6] += 1,
                 Outcome::Busy | Outcome::AppLocked => busy += 1,

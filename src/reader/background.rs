@@ -37,7 +37,9 @@ impl<T: Cacheable> Core<T> {
                 let reports = core.reload(&ids, &load).await;
                 drop(permit);
                 let rest = reports.iter().map(|report| match report.outcome {
-                    Outcome::Failed(_) | Outcome::Unreachable(_) | Outcome::Paused => AFTER_FAILURE,
+                    Outcome::Failed(_) | Outcome::MassDeletion(_) | Outcome::Unreachable(_) | Outcome::Paused => {
+                        AFTER_FAILURE
+                    }
                     Outcome::Written | Outcome::NotFound => Duration::ZERO,
                     _ => AFTER_BUSY,
                 });
@@ -104,7 +106,9 @@ impl<T: Cacheable> Core<T> {
         let reports = self.refresh(ids, &attempt, |_| 0).await;
         for report in &reports {
             match &report.outcome {
-                Outcome::Failed(reason) => self.warn("a reload failed, and the old value stays", reason),
+                Outcome::Failed(reason) | Outcome::MassDeletion(reason) => {
+                    self.warn("a reload failed, and the old value stays", reason)
+                }
                 Outcome::Unreachable(error) => self.warn("a reload failed, and the old value stays", error),
                 _ => {}
             }

@@ -27,8 +27,9 @@ impl Refresher {
         lease.release().await;
 
         // A key that was not written is inspected again, which also tops it up if it is late.
-        let unwritten =
-            |report: &Report| matches!(report.outcome, Outcome::Changed | Outcome::LockLost | Outcome::Failed(_));
+        let unwritten = |report: &Report| {
+            matches!(report.outcome, Outcome::Changed | Outcome::LockLost) || report.outcome.failure().is_some()
+        };
         let again: Vec<usize> = (0..jobs.len()).filter(|&i| unwritten(&reports[i])).collect();
         let again_keys: Vec<&Key<'_>> = again.iter().map(|&i| &keys[i]).collect();
         for (index, (seen, summary)) in again.into_iter().zip(self.check(&again_keys).await) {
@@ -37,7 +38,7 @@ impl Refresher {
             // A Cluster client may send a commit twice, and the second is refused for what the first did.
             let ours = summary.and_then(|seen| seen.assessment.ours.filter(|_| seen.assessment.status.untouched));
             if let Some(record) = ours.filter(|record| Some(record.loaded_at) == began)
-                && !matches!(report.outcome, Outcome::Failed(_))
+                && report.outcome.failure().is_none()
             {
                 report.outcome = Outcome::of_writing(record.held);
             }

@@ -88,10 +88,20 @@ pub enum Outcome {
     LockLost,
     /// The load failed, for this reason.
     Failed(Arc<str>),
+    /// The origin says that the row is gone, but it says so of too many ids to be believed.
+    MassDeletion(Arc<str>),
     Unreachable(StoreError),
 }
 
 impl Outcome {
+    /// Why the origin gave nothing that could be stored.
+    pub fn failure(&self) -> Option<&str> {
+        match self {
+            Self::Failed(reason) | Self::MassDeletion(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
     pub(super) fn of_writing(held: Held) -> Self {
         match held {
             Held::Value => Self::Written,

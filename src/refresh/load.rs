@@ -54,11 +54,10 @@ impl Refresher {
         if loaded.len() != ids.len() {
             loaded = vec![Loaded::Failed("the loader did not give one answer for each id".into()); ids.len()];
         }
-        if !demand.accept_vanishing
-            && let Some(reason) = self.mass_deletion(&claims, &loaded, loader).await
-        {
-            loaded.iter_mut().filter(|it| has_no_row(it)).for_each(|it| *it = Loaded::Failed(reason.clone()));
-        }
+        let mass_deletion = match demand.accept_vanishing {
+            true => None,
+            false => self.mass_deletion(&claims, &loaded, loader).await.map(Arc::<str>::from),
+        };
         self.read_rewritten(&mut claims, &mut loaded).await;
 
         let mut answers = Vec::with_capacity(claims.len());
@@ -66,6 +65,10 @@ impl Refresher {
         for (claim, loaded) in claims.into_iter().zip(loaded) {
             let outcome = &mut reports[claim.index].outcome;
             let is_unmarked = claim.interest == Interest::UnlistedWithoutMarker && claim.seen.digest == Content::ABSENT;
+            if let Some(reason) = mass_deletion.as_ref().filter(|_| has_no_row(&loaded)) {
+                *outcome = Outcome::MassDeletion(reason.clone());
+                continue;
+            }
             match loaded {
                 _ if is_unmarked && has_no_row(&loaded) => *outcome = Outcome::Unmarked,
                 Loaded::Found(value) => answers.push((claim, Data { value: Some(value), ttl: None })),

@@ -201,7 +201,7 @@ async fn lists_that_all_turn_empty_are_a_failed_load_unless_they_were_empty() {
     }
     for untouched in [true, false] {
         let outcomes = refresh(&refresher, &ids, untouched, Lists("[]")).await;
-        assert!(matches!(&outcomes[0], Outcome::Failed(reason) if reason.contains("30 of 30")), "{outcomes:?}");
+        assert!(matches!(&outcomes[0], Outcome::MassDeletion(reason) if reason.contains("30 of 30")), "{outcomes:?}");
         assert_eq!(redis.get("p:0").unwrap(), "[1]");
     }
 }

@@ -209,3 +209,39 @@ fn cold_keys_that_nothing_keeps_say_so_even_if_another_shard_runs() {
     assert_says(&printed, &format!("127.0.0.1:{}", redis.port));
     half.wait_for_log("ERROR Redis is unreachable");
 }
+
+#[test]
+fn ids_that_fail_for_different_reasons_each_get_their_own() {
+    let (redis, shop) = (Redis::start(), Shop::with_items(10));
+    let query =
+        "query: 'SELECT id, 1 / (id - 3) AS x FROM (TABLE items UNION ALL SELECT 5, 1) AS t WHERE id IN ({ids})'";
+    let project = shop.config(&redis.config()).group("item", 1..=10, query).project();
+    let service = project.run();
+    let problem = wait_for_all_to_say(&project, &service, "2 ids cannot be loaded");
+    assert_says(text(&problem, "detail"), "item:3: origin shop: division by zero");
+    assert_says(text(&problem, "detail"), "item:5: more than one row");
+}
+
+#[test]
+fn a_mass_deletion_is_not_blamed_on_the_few_ids_that_are_due() {
+    let (redis, shop) = (Redis::start(), Shop::with_items(40));
+    let project = shop.config(&redis.config()).group("item", 1..=40, "confirm_after: 50ms").project();
+    let service = project.run();
+    service.wait_for_refreshes("written", 80);
+    shop.execute("TRUNCATE items");
+    redis.call::<()>(&["DEL", "item:1"]);
+    wait_until("the verdict", || page(&service)["summary"] == "Loads from origin shop are failing");
+    assert_says(text(&page(&service)["problems"][0], "detail"), "max_not_found");
+}
+
+#[test]
+fn a_key_whose_load_hangs_is_reported_before_it_goes_stale() {
+    let (redis, shop) = (Redis::start(), Shop::with_items(1));
+    let fields = "ttl: 24s, refresh_ahead: 22s, jitter: 0%, confirm_after: 50ms";
+    let project = shop.config(&redis.config()).group("item", [1], fields).project();
+    let service = project.run();
+    service.wait_for_log("All warm");
+    shop.hold();
+    service.wait_for_log("WARN 1 key is late, and will soon go stale");
+    assert_says(&service.log(), "The next key goes stale in ");
+}

@@ -28,7 +28,9 @@ fn take_pictures_of_the_status_page() {
     let service = shop.project.run();
     let mut browser = Browser::open(&service);
     let views = |browser: &mut Browser, name: &str| {
-        for (view, width, dark) in [("phone-dark", 390, true), ("phone", 390, false), ("dark", 1040, true), ("light", 1040, false)] {
+        for (view, width, dark) in
+            [("phone-dark", 390, true), ("phone", 390, false), ("dark", 1040, true), ("light", 1040, false)]
+        {
             browser.look(width, dark);
             browser.photograph(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{view}.png")));
         }

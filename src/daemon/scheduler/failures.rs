@@ -14,6 +14,8 @@ const LOG_AGAIN: Millis = 30_000;
 pub enum Cause {
     #[error("{0}")]
     Load(Arc<str>),
+    #[error("{0}")]
+    MassDeletion(Arc<str>),
     #[error(transparent)]
     Redis(StoreError),
 }
@@ -22,6 +24,7 @@ impl Cause {
     pub(super) fn of(outcome: &Outcome) -> Option<Self> {
         match outcome {
             Outcome::Failed(reason) => Some(Self::Load(reason.clone())),
+            Outcome::MassDeletion(reason) => Some(Self::MassDeletion(reason.clone())),
             Outcome::Unreachable(error) => Some(Self::Redis(error.clone())),
             _ => None,
         }

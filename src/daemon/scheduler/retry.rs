@@ -16,7 +16,7 @@ pub(super) fn delay(row: &mut Row, outcome: &Outcome, timing: &Timing, random: f
     };
     match outcome {
         Outcome::Deferred => Some(0),
-        Outcome::Failed(_) => again(&mut row.failures, 250, longest),
+        Outcome::Failed(_) | Outcome::MassDeletion(_) => again(&mut row.failures, 250, longest),
         // The service waits for Redis, and a command must end.
         Outcome::Unreachable(_) if row.has(Reason::Warm) => again(&mut row.failures, 500, 1000),
         Outcome::Unreachable(_) => again(&mut row.tries, 100, 1000),

@@ -48,10 +48,12 @@ fn stops_loads(kind: Kind) -> bool {
 /// Why keys in `state` are not reloaded, and what to do.
 fn cause(group: &GroupFacts, state: State, others: &[Finding], now: Millis) -> (String, String) {
     let summary = &group.summary;
-    // A fault of single keys is the cause only if those keys are cold.
-    let is_of_single_keys = |kind| matches!(kind, Kind::IdsFailing | Kind::AppLock);
-    let causes =
-        others.iter().filter(|it| stops_loads(it.kind) && (it.level == Level::Failing || !is_of_single_keys(it.kind)));
+    // A fault of single keys is the cause only if they are most of those that are cold.
+    let explains = |finding: &&Finding| match finding.kind {
+        Kind::IdsFailing | Kind::AppLock => finding.level == Level::Failing && 2 * finding.count >= group.cold(),
+        kind => stops_loads(kind),
+    };
+    let causes = others.iter().filter(explains);
     if let Some(first) = causes.min_by_key(|cause| cause.kind) {
         return (format!("{}.", first.kind.summary(first.count, &first.subject)), first.next_step.clone());
     }

@@ -17,6 +17,8 @@ use crate::{
 
 /// A command that Redis refused counts as a problem for this long.
 const REFUSAL_COUNTS: Millis = 5000;
+/// A key whose loads fail is tried again within about this time.
+const LONGEST_RETRY: Millis = 15_000;
 /// Changes that take longer than this to reach Redis are a problem.
 const LONGEST_LAG: Millis = 30_000;
 /// A small group's summary is no longer believed at this age. A large one takes fewer of them.
@@ -88,26 +90,26 @@ fn pause(group: &GroupFacts) -> Option<Finding> {
 fn failures(group: &GroupFacts) -> Option<Finding> {
     let (summary, origin) = (&group.summary, &group.config.source.as_ref()?.origin);
     let failing = &summary.breakdown.failing;
-    let newest = || summary.failures.iter().rfind(|failure| matches!(failure.cause, Cause::Load(_)));
-    let newest_words = || newest().map(|failure| failure.cause.to_string()).unwrap_or_default();
+    let newest = summary.failures.iter().map(|failure| &failure.cause).rfind(|cause| !matches!(cause, Cause::Redis(_)));
     let most_fail = 2 * failing.count > summary.tally.total() && (failing.count > 1 || group.outage.is_some());
-    let (detail, fault) = match &group.outage {
-        Some(outage) if outage.is_confirmed || most_fail => {
-            (format!("origin {}: {}", origin.name, outage.error), outage.error.fault)
+    let (detail, next_step) = match (&group.outage, newest) {
+        (Some(outage), _) if outage.is_confirmed || most_fail => {
+            (format!("origin {}: {}", origin.name, outage.error), remedy(outage.error.fault))
         }
-        _ if most_fail => (newest_words(), Fault::Data),
         _ if failing.count == 0 => return None,
-        _ => {
-            let next_step = "The other ids load. Fix the row, or take the id off its list.";
-            // The cause that is quoted must be that of the key that is named first.
-            let mut ids = failing.ids.clone();
-            ids.sort_by_key(|id| newest().is_none_or(|failure| failure.example_id != *id));
-            let finding =
-                Finding::new(Kind::IdsFailing, Level::failing_if(failing.cold > 0), newest_words(), next_step);
-            return Some(finding.of_keys(&group.config, failing).naming(&group.config, &ids));
+        (_, Some(Cause::MassDeletion(reason))) => {
+            (reason.to_string(), "Find out whether the rows were meant to go. Until then the old values stay.")
         }
+        (_, Some(cause)) if most_fail => (cause.to_string(), remedy(Fault::Data)),
+        _ => return Some(failing_ids(group)),
     };
-    let next_step = match fault {
+    let finding = Finding::new(Kind::OriginFailing, Level::failing_if(group.cold() > 0), detail, next_step);
+    let finding = finding.about(&origin.name).counting(failing.count).naming(&group.config, &failing.ids);
+    Some(finding.threatening(&summary.breakdown.all).run(&["check", "--connect"]))
+}
+
+fn remedy(fault: Fault) -> &'static str {
+    match fault {
         Fault::Unreachable => "Check that the origin runs, and its address and login.",
         Fault::Throttled(_) => "The origin asks for fewer requests. Lower its max_requests_per_second.",
         Fault::Timeout => {
@@ -115,10 +117,24 @@ fn failures(group: &GroupFacts) -> Option<Finding> {
         }
         Fault::TooLarge => "Lower batch_size, or load less for each id.",
         Fault::Data | Fault::Rejected => "Check the origin, and that the group's query or path still fits it.",
+    }
+}
+
+/// Each cause is given with a key that met it, since ids can fail for different reasons.
+fn failing_ids(group: &GroupFacts) -> Finding {
+    let (summary, failing) = (&group.summary, &group.summary.breakdown.failing);
+    let of_loads = || summary.failures.iter().filter(|failure| matches!(failure.cause, Cause::Load(_)));
+    let newest = of_loads().map(|failure| failure.at).max().unwrap_or(0);
+    let is_current = |failure: &&Failure| match failing.count > failing.ids.len() {
+        true => failure.at + LONGEST_RETRY > newest,
+        false => failing.ids.contains(&failure.example_id) || failure.at == newest,
     };
-    let finding = Finding::new(Kind::OriginFailing, Level::failing_if(group.cold() > 0), detail, next_step);
-    let finding = finding.about(&origin.name).counting(failing.count).naming(&group.config, &failing.ids);
-    Some(finding.threatening(&summary.breakdown.all).run(&["check", "--connect"]))
+    let line = |failure: &Failure| format!("{}: {}", group.config.spec.key.key(&failure.example_id), failure.cause);
+    let mut lines: Vec<String> = of_loads().filter(is_current).map(line).collect();
+    lines.sort();
+    let next_step = "The origin answers, so these ids are at fault. Fix their rows, or take them off the list.";
+    Finding::new(Kind::IdsFailing, Level::failing_if(failing.cold > 0), lines.join("\n"), next_step)
+        .of_keys(&group.config, failing)
 }
 
 fn app_lock(group: &GroupFacts) -> Option<Finding> {

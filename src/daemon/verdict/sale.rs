@@ -29,10 +29,16 @@ pub(super) fn findings(group: &GroupFacts, others: &[Finding], now: Millis, zone
         if said().any(|other| matches!(other.kind, Kind::ListNotReady | Kind::ListReady)) {
             continue;
         }
-        let fault = said().find(|other| matches!(other.kind, Kind::ListNeverLoaded | Kind::ListFailing | Kind::BadIds));
+        // An earlier check that went well says nothing once loads have stopped.
+        let stops_loads = |other: &&Finding| (Kind::MemoryPressure..=Kind::OriginFailing).contains(&other.kind);
+        let is_of_list =
+            |other: &&Finding| matches!(other.kind, Kind::ListNeverLoaded | Kind::ListFailing | Kind::BadIds);
+        let fault = said().find(is_of_list).or(others.iter().find(stops_loads));
         let checked = group.background.coming.iter().find(|checked| checked.label == list.label);
         let finding = match (fault, checked) {
-            (Some(fault), _) => not_ready(format!("{}.", fault.kind.summary(fault.count, "")), &fault.next_step),
+            (Some(fault), _) => {
+                not_ready(format!("{}.", fault.kind.summary(fault.count, &fault.subject)), &fault.next_step)
+            }
             (None, Some(checked)) => readiness(group, checked).due("It was checked", Some(checked.at)),
             (None, None) => {
                 let detail = format!(
@@ -91,9 +97,20 @@ fn readiness(group: &GroupFacts, checked: &Readiness) -> Finding {
     if !checked.shortfalls.is_empty() {
         return not_ready(checked.shortfalls.join("\n"), "Make the change that this names, or list fewer keys.");
     }
-    let (detail, next_step) = match (asked, no_row) {
-        (0, _) => (format!("It has {}. No origin was asked about them.", words::count(checked.ids, "id")), ""),
-        (_, 0) => (format!("The origin has a row for each of {of_all}."), ""),
+    if asked == 0 {
+        let detail = format!(
+            "It has {}, but this group has no origin that can be asked without a write.",
+            words::count(checked.ids, "id")
+        );
+        return Finding::new(
+            Kind::ListUnchecked,
+            Level::Warm,
+            detail,
+            "Try a few of its ids with `keepwarm warm GROUP ID`.",
+        );
+    }
+    let (detail, next_step) = match no_row {
+        0 => (format!("The origin has a row for each of {of_all}."), ""),
         _ => (without_row, "Check whether these ids are mistakes."),
     };
     Finding { no_row: no_row > 0, ..Finding::new(Kind::ListReady, Level::Warm, detail, next_step) }

@@ -1,4 +1,7 @@
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use proptest::prelude::*;
 
@@ -6,7 +9,8 @@ use super::{Level::*, *};
 use crate::{
     daemon::{
         changes::FollowingReport,
-        config::Config,
+        config::{Config, GroupConfig},
+        dry_run::Readiness,
         lists::ListReport,
         origin::{Fault, OriginError, Outage},
         scheduler::{Life, Summary},
@@ -25,11 +29,17 @@ fn life(state: State) -> Life {
     Life { state, fresh_until: NOW + 60_000, expires_at: NOW + 90_000 }
 }
 
+/// Parsing is slow, and some tests need a thousand groups.
+static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+    let text = "redis: {url: 'redis://127.0.0.1:1'}\norigins: {shop: {url: 'http://127.0.0.1:1'}}\ngroups:
+  p: {key: 'p:{id}', format: plain, origin: shop, path: '/{id}', ttl: 1m, lists: [{file: hot.txt}],
+      lock: {kind: string, key: 'lock:{id}'}}";
+    Config::parse(Path::new("hotkeys.yaml"), text).unwrap()
+});
+
 fn group(name: &str, origin: &str, states: &[State]) -> GroupFacts {
-    let config = format!(
-        "redis: {{url: 'redis://127.0.0.1:1'}}\norigins: {{{origin}: {{url: 'http://127.0.0.1:1'}}}}\ngroups:
-  {name}: {{key: '{name}:{{id}}', format: plain, origin: {origin}, path: '/{{id}}', ttl: 1m, lists: [{{file: hot.txt}}], lock: {{kind: string, key: 'lock:{{id}}'}}}}"
-    );
+    let mut config = GroupConfig { name: name.into(), ..(*CONFIG.groups[0]).clone() };
+    Arc::make_mut(&mut config.source.as_mut().unwrap().origin).name = origin.into();
     let list = ListReport {
         label: "hot.txt".into(),
         size: states.len(),
@@ -48,8 +58,7 @@ fn group(name: &str, origin: &str, states: &[State]) -> GroupFacts {
         summary.tally.add(state, || "7");
         summary.breakdown.add(life(state), Some(ForeignKind::Integer), || "7");
     }
-    let config = Config::parse(Path::new("hotkeys.yaml"), &config).unwrap().groups.remove(0);
-    GroupFacts::new(config, summary.into(), vec![list])
+    GroupFacts::new(config.into(), summary.into(), vec![list])
 }
 
 fn service(groups: Vec<GroupFacts>) -> ServiceFacts {
@@ -209,4 +218,31 @@ fn each_kind_links_to_a_heading_of_the_runbook() {
         let heading = kind.runbook().replace("docs/runbook.md#", "\n##-") + "\n";
         assert!(runbook.contains(&heading), "{heading}");
     }
+}
+
+#[test]
+fn each_kind_that_an_alert_names_exists() {
+    let alerts = include_str!("../../../deploy/monitoring/alerts.yml");
+    let named = alerts.split("{kind=").skip(1).flat_map(|rest| rest.split('"').nth(1).unwrap().split('|'));
+    let unknown: Vec<&str> = named.filter(|name| Kind::ALL.iter().all(|kind| kind.label() != *name)).collect();
+    assert!(unknown.is_empty() && alerts.contains("{kind="), "{unknown:?}");
+}
+
+#[test]
+fn a_coming_list_that_passed_its_check_is_not_ready_while_nothing_can_be_loaded() {
+    let said = |fault: fn(&mut ServiceFacts)| {
+        let mut sale = group("p", "shop", &[Fresh]);
+        Arc::make_mut(&mut sale.config).lists[0].from = Some(NOW + 3_600_000);
+        let mut checked = Readiness { label: "hot.txt".into(), ids: 1, ..Readiness::default() };
+        checked.sample.answers.add(Fresh, || "7");
+        sale.background.coming.push(checked.into());
+        let mut facts = service(vec![sale]);
+        fault(&mut facts);
+        let findings = Verdict::of(&facts).findings.into_iter().filter(|finding| finding.subject == "hot.txt");
+        findings.map(|finding| finding.kind).collect::<Vec<_>>()
+    };
+    assert_eq!(said(|_| {}), [Kind::ListReady]);
+    assert_eq!(said(|facts| fail_origin(&mut facts.groups[0], true)), [Kind::ListNotReady]);
+    assert_eq!(said(|facts| summary(&mut facts.groups[0]).paused = true), [Kind::ListNotReady]);
+    assert_eq!(said(|facts| facts.redis = Health::Down(StoreError::new("refused"))), []);
 }

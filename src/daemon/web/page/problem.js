@@ -15,6 +15,7 @@ export function problemLine(problem, isHeadline, now) {
   const title = isHeadline
     ? [where && `In ${where}`]
     : [element("b", "", summary), where && element("small", "", where)];
+  const isNear = (/** @type {number} */ at) => Math.abs(at - now) < 120000;
   const isFault = level !== "warm";
   const words = element(
     "div",
@@ -23,7 +24,7 @@ export function problemLine(problem, isHeadline, now) {
     detail && element("p", isFault ? "error" : "", detail),
     keys.length > 0 && element("p", "", "Keys: ", element("code", "", keys.join(", "))),
     ...deadlines.map(({ what, at }) =>
-      element("p", "deadline", `${what} `, element("b", "", fromNow(at, now)), element("small", "", time(at))),
+      element("p", "deadline", `${what} `, element("b", "", fromNow(at, now)), isNear(at) ? null : element("small", "", time(at))),
     ),
     nextStep && element("p", "next", nextStep, " ", link(problem.runbook, "Runbook"), ...idLinks(problem)),
     isFault && command && element("code", "command", command),

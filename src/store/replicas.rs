@@ -57,6 +57,10 @@ impl Store {
         self.set_replicas_field(replica, numbers).await
     }
 
+    pub async fn withdraw(&self, replica: &str) -> Result<(), StoreError> {
+        self.query(redis::cmd("HDEL").arg(KEY).arg(replica)).await
+    }
+
     /// Tells the replicas to read their pauses again. Returns the number that they will answer with.
     pub async fn give_notice(&self) -> Result<u64, StoreError> {
         let notice = fastrand::u64(1..);

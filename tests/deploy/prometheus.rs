@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs::File, net::TcpStream, process::Command, tim
 use serde_json::{Value, json};
 
 use super::{ALERTS, promtool};
-use crate::support::{Database, Process, Project, Redis, Service, free_port, http_get, wait_until};
+use crate::support::{Database, Process, Project, Redis, Service, Shop, free_port, http_get, now_ms, wait_until};
 
 struct Prometheus {
     port: u16,
@@ -107,4 +107,20 @@ fn the_dashboard_counts_each_key_once_and_a_stopped_origin_fires_its_alerts_and_
     });
     database.restart();
     wait_until("the alerts to end", || prometheus.firing().is_empty());
+}
+
+#[test]
+fn a_coming_list_that_is_not_ready_and_a_bad_id_fire_their_own_alerts_and_not_the_origins() {
+    let (redis, shop) = (Redis::start(), Shop::with_items(10));
+    let tomorrow = chrono::DateTime::from_timestamp_millis(now_ms() + 86_400_000).unwrap().to_rfc3339();
+    let sale = format!(
+        "query: 'SELECT id FROM nowhere WHERE id IN ({{ids}})', lists: [{{file: sale.txt, from: '{tomorrow}'}}]"
+    );
+    let bad_row = "query: 'SELECT id, 1 / (id - 3) AS x FROM items WHERE id IN ({ids})'";
+    let project = shop.config(&redis.config()).group("sale", [0; 0], &sale).group("item", 1..=10, bad_row).project();
+    project.write("sale.txt", "1\n2\n");
+    let replicas = [project.run()];
+    let prometheus = Prometheus::start(&project, &replicas);
+    let expected = ["KeepwarmIdsFailing", "KeepwarmKeysCold", "KeepwarmListNotReady"].map(String::from).into();
+    wait_until("their alerts", || prometheus.firing() == expected);
 }

@@ -245,3 +245,14 @@ fn a_key_whose_load_hangs_is_reported_before_it_goes_stale() {
     service.wait_for_log("WARN 1 key is late, and will soon go stale");
     assert_says(&service.log(), "The next key goes stale in ");
 }
+
+#[test]
+fn a_server_that_answers_but_cannot_work_is_not_called_unreachable() {
+    let (redis, shop) = (Redis::start(), Shop::with_items(1));
+    redis.call::<()>(&["ACL", "SETUSER", "default", "-hset"]);
+    let project = shop.config(&redis.config()).group("item", [1], "").project();
+    let service = project.run();
+    service.wait_for_log("ERROR Redis is not usable");
+    assert_says(text(&page(&service)["problems"][0], "detail"), "+hset");
+    project.keepwarm(&["status"]).expect(1);
+}

@@ -158,3 +158,13 @@ fn mistakes_under_exclude_name_their_field() {
     assert_says(&check("key: 'p:{id}', exclude: [{discover: {}}]"), "groups.p.exclude[0].discover would exclude");
     assert_says(&check("key: home, exclude: [{file: a}]"), "groups.p.exclude has no use");
 }
+
+#[test]
+fn check_points_out_an_excluded_id_that_no_list_has() {
+    let group = "key: 'p:{id}', mode: extend, ttl: 1h, max_stale: 1h, ids: [3, 4], exclude: [{file: out.txt}]";
+    let project = Project::new(&format!("redis: {{url: 'redis://127.0.0.1:1'}}\ngroups: {{p: {{{group}}}}}"));
+    project.write("out.txt", "3.0\n4\n");
+    let checked = project.keepwarm(&["check"]).expect(0);
+    assert_says(&checked.stdout, "p: 1 key\n");
+    assert_says(&checked.stderr, "check the spelling: 3.0\n");
+}

@@ -51,6 +51,11 @@ fn at_says_whether_that_time_will_be_covered() {
     project.configure(&config("30m", &sale));
     both(1, "their list opens too late");
 
+    project.configure(&config("30m", &in_hours(5.5)));
+    service.process.signal("TERM");
+    service.wait_for_log("stopped");
+    both(1, "no `keepwarm run` is keeping them");
+
     project.configure(&config("8h", &sale));
     project.keepwarm(&["warm", "--force", "--at", &sale]).expect(0);
     both(0, "will be covered");

@@ -1,6 +1,6 @@
 //! `keepwarm check`.
 
-use std::{ops::ControlFlow, path::Path, sync::Arc};
+use std::{collections::BTreeSet, ops::ControlFlow, path::Path, sync::Arc};
 
 use futures_util::{StreamExt as _, stream};
 
@@ -21,7 +21,7 @@ use crate::{
         supervisor::Prepared,
         verdict,
     },
-    model::{IdSet, NEVER},
+    model::{IdSet, Millis, NEVER},
     refresh::{Demand, Job, Outcome, require_proof},
     store::StoreError,
 };
@@ -53,6 +53,9 @@ pub async fn check(path: &Path, connect: bool) -> AllWell {
             well = false;
         }
         warn_of_whole_keys(group, ids);
+        if connect || remote == 0 {
+            warn_of_unlisted_exclusions(group, context.store.now());
+        }
         for note in verdict::past_dates(&group.config, context.store.now()) {
             let when: String =
                 note.deadlines.iter().map(|it| it.words(context.store.now(), context.config.timezone)).collect();
@@ -90,6 +93,18 @@ fn warn_of_whole_keys(group: &Prepared, ids: &IdSet) {
         && ids.iter().all(|id| as_key(id).is_some())
     {
         text::warning(format_args!("{name}: every id looks like a key: {id:?} {problem}"));
+    }
+}
+
+/// An id that is spelled otherwise than in the lists, as `3.0` for `3`, excludes nothing.
+fn warn_of_unlisted_exclusions(group: &Prepared, now: Millis) {
+    let (config, excluded) = (&group.config, group.lists.excluded_at(now).ids);
+    let is_listed = |id: &str| config.ids.position(id).is_some() || group.lists.having(id).any(|list| !list.excludes);
+    let ids = excluded.iter().map(|id| config.spec.key.parts().listed_id(id));
+    let unlisted: BTreeSet<String> = ids.filter(|id| !is_listed(id)).map(String::from).collect();
+    if !unlisted.is_empty() {
+        let ids = text::some_of(&unlisted.iter().take(20).cloned().collect::<Vec<_>>(), unlisted.len());
+        text::warning(format_args!("{}: excluded, but in no list, so check the spelling: {ids}", config.name));
     }
 }
 
@@ -143,7 +158,9 @@ async fn try_the_endpoint(context: &Context, group: &Prepared, ids: &IdSet) -> b
     let job = Job { id, loaded_since: NEVER, ..Job::default() };
     let Some(report) = refresher.refresh(&[job], &permit, Demand::default()).await.pop() else { return true };
     match report.outcome {
-        Outcome::Failed(reason) => text::error(format_args!("{}: {reason}", group.config.name)),
+        Outcome::Failed(reason) | Outcome::MassDeletion(reason) => {
+            text::error(format_args!("{}: {reason}", group.config.name))
+        }
         Outcome::Unreachable(error) => text::error(format_args!("{}: {error}", group.config.name)),
         _ => return true,
     }

@@ -71,6 +71,7 @@ pub async fn explain(path: &Path, key: &str) -> AllWell {
     );
     let confirming = if status.confirming { ", to confirm a fill" } else { "" };
     match status.due_at {
+        _ if is_excluded => {}
         NEVER.. => {}
         at if at <= now => line("due", format!("now{confirming}")),
         at => line("due", format!("{}{confirming}", from_now(at, now))),

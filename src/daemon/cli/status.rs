@@ -16,8 +16,7 @@ use crate::{
         driver::ReadCounts,
         lists::ListReport,
         scheduler::Tally,
-        verdict::{GroupFacts, Kind, Level, Problem, ServiceFacts, Verdict},
-        words,
+        verdict::{GroupFacts, Level, Problem, ServiceFacts, Verdict},
     },
     model::{Millis, State},
     store::{Health, StoreError},
@@ -162,11 +161,5 @@ fn print_verdict(verdict: &Verdict, facts: &ServiceFacts, at: Option<Millis>) {
         Level::Warming | Level::Attention => style(line).yellow(),
         Level::Failing => style(line).red(),
     });
-    let Some(at) = at.map(|at| words::instant(at, facts.zone)) else { return };
-    let is_certain = verdict.problems.iter().any(|problem| problem.finding.kind == Kind::NotCovered);
-    text::say(match verdict.level {
-        Level::Warm => format!("{at} will be covered: each key lasts until then, or the running keepwarm reloads it."),
-        _ if is_certain => format!("{at} will not be covered."),
-        _ => format!("{at} is not covered yet."),
-    });
+    at.into_iter().for_each(|at| text::coverage(verdict, facts, at));
 }

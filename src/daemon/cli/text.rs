@@ -9,9 +9,10 @@ use crate::{
     daemon::{
         scheduler::Tally,
         stderr::Stderr,
-        verdict::{Level, Problem, ServiceFacts},
+        verdict::{Kind, Level, Problem, ServiceFacts, Verdict},
+        words,
     },
-    model::State,
+    model::{Millis, State},
 };
 
 /// Prints a line. Unlike `println!` it does not panic when the reader has gone, as `head` does.
@@ -78,6 +79,18 @@ pub fn problem(problem: &Problem, facts: &ServiceFacts) {
         _ if finding.kind.means_not_warm() => error(text),
         _ => warning(text),
     }
+}
+
+/// Says whether the keys will be warm at `at`, which they are taken to be only if nothing is wrong.
+pub fn coverage(verdict: &Verdict, facts: &ServiceFacts, at: Millis) {
+    let at = words::instant(at, facts.zone);
+    say(match verdict.level {
+        Level::Warm => format!("{at} will be covered: each key lasts until then, or the running keepwarm reloads it."),
+        _ if verdict.problems.iter().any(|it| it.finding.kind == Kind::NotCovered) => {
+            format!("{at} will not be covered.")
+        }
+        _ => format!("{at} is not covered yet."),
+    });
 }
 
 /// The first column is set left, and the others right.

@@ -7,7 +7,7 @@ use crate::{
     daemon::{
         driver::Completion,
         supervisor::Prepared,
-        verdict::{Kind, Verdict},
+        verdict::{Level, Verdict},
         words,
     },
     model::{IdSet, Millis, State},
@@ -71,10 +71,8 @@ pub fn report_reloads(group: &Prepared, Completion { summary, progress }: &Compl
 /// Whether the keys that have just been loaded will still be warm at `at`.
 pub async fn report_coverage(context: &Context, listed: &[Arc<IdSet>], at: Millis) -> AllWell {
     let (facts, _) = facts::read(context, listed, Some(at)).await?;
-    let mut problems = Verdict::of(&facts).problems;
-    problems.retain(|problem| problem.finding.kind == Kind::NotCovered);
-    problems.iter().for_each(|problem| text::problem(problem, &facts));
-    let will = if problems.is_empty() { "will" } else { "will not" };
-    text::say(format_args!("{} {will} be covered.", words::instant(at, facts.zone)));
-    Ok(problems.is_empty())
+    let verdict = Verdict::of(&facts);
+    verdict.problems.iter().for_each(|problem| text::problem(problem, &facts));
+    text::coverage(&verdict, &facts, at);
+    Ok(verdict.level == Level::Warm)
 }

@@ -132,14 +132,14 @@ impl Supervisor {
         };
         let (tasks, routes) = (self.tasks.clone(), || self.routes.subscribe());
         let replica = uuid::Uuid::new_v4().to_string();
-        let _background = [
+        let background = [
             tasks.spawn("the pages", web::serve(socket, self.shared_state())),
             tasks.spawn("Redis's reports", listener.run(routes())),
             tasks.spawn("the request stream", requests.run()),
             tasks.spawn("Redis's health", redis::follow_health(store.clone(), routes())),
             tasks.spawn("Redis's evictions", redis::follow_evictions(store.clone(), shared.evictions.clone())),
             tasks.spawn("pauses and other replicas", replicas::run(store.clone(), replica.clone(), routes())),
-            tasks.spawn("the verdict", verdicts::run(self.shared_state(), replica)),
+            tasks.spawn("the verdict", verdicts::run(self.shared_state(), replica.clone())),
             tasks.spawn("reporting touches", store.report_touches()),
             tasks.spawn("counting reads", ReadCounter::new(store.clone(), self.shared_state.shard).run(routes())),
             tasks.spawn("discovery", Discoverer::new(store.clone()).run(routes())),
@@ -155,7 +155,10 @@ impl Supervisor {
         for group in self.groups.into_values().filter(|group| !group.driver.is_finished()) {
             end(group.driver).await;
         }
-        let _ = tokio::join!(store.settle(), tokio::time::timeout(LAST_REPORT, store.send_touches(false)));
+        drop(background);
+        // So that `status` does not count on this replica any longer.
+        let last_words = join(store.send_touches(false), store.withdraw(&replica));
+        let _ = tokio::join!(store.settle(), tokio::time::timeout(LAST_REPORT, last_words));
         tracing::info!("stopped");
         ended
     }

@@ -68,7 +68,7 @@ fn cause(group: &GroupFacts, state: State, others: &[Finding], now: Millis) -> (
         }
         _ if group.is_unattended() => (
             "No `keepwarm run` is keeping these keys.",
-            "Start `keepwarm run`, or load the keys once with `keepwarm warm`.",
+            "Start `keepwarm run`, or run `keepwarm warm` once. If one is running, it cannot use Redis: read its log.",
         ),
         State::Stale if group.config.spec.mode == Mode::Extend => {
             ("This group only extends TTLs, and the app has not changed these values for a whole ttl.", RELOAD)

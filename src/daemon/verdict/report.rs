@@ -57,7 +57,7 @@ impl Verdict {
                 .extend(own.into_iter().map(|finding| Finding { group: Some(group.config.name.clone()), ..finding }));
         }
         if least == Level::Failing {
-            findings.retain(|finding| finding.kind != Kind::RedisRefuses);
+            findings.retain(|finding| !matches!(finding.kind, Kind::RedisRefuses | Kind::ListReady));
         }
         let (mut problems, notes): (Vec<_>, Vec<_>) =
             merge(&findings, facts).into_iter().partition(|problem| problem.finding.level > Level::Warm);

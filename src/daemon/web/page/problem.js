@@ -24,7 +24,13 @@ export function problemLine(problem, isHeadline, now) {
     detail && element("p", isFault ? "error" : "", detail),
     keys.length > 0 && element("p", "", "Keys: ", element("code", "", keys.join(", "))),
     ...deadlines.map(({ what, at }) =>
-      element("p", "deadline", `${what} `, element("b", "", fromNow(at, now)), isNear(at) ? null : element("small", "", time(at))),
+      element(
+        "p",
+        "deadline",
+        `${what} `,
+        element("b", "", fromNow(at, now)),
+        isNear(at) ? null : element("small", "", time(at)),
+      ),
     ),
     nextStep && element("p", "next", nextStep, " ", link(problem.runbook, "Runbook"), ...idLinks(problem)),
     isFault && command && element("code", "command", command),

@@ -102,6 +102,8 @@ fn the_set_survives_a_flush_a_restart_of_redis_and_a_restart_of_keepwarm() {
     });
     drop(service);
     keys_of("item", 10).iter().for_each(|key| redis.call(&["DEL", key]));
+    // The others are still within their window.
+    app.read(1..=3);
     let service = project.run();
     wait_for_version(&mut redis.client(), &keys_of("item", 10), 1);
     throughout(seconds(8.0), || assert_eq!(listed(&service), 10));
@@ -142,7 +144,7 @@ fn a_word_among_numbers_and_the_keys_of_a_narrower_group_are_left_alone() {
     let config = shop.config(&redis.config()).group("item", [0; 0], &format!("format: plain, ttl: 4s, {DISCOVER}"));
     let service = config.group("old", [0; 0], "key: 'item:99{id}'").project().run();
     let app = App::start(redis.client(), Some(600));
-    app.read("1 2 3 4 5 6 7 8 9 10 featured 991".split(' '));
+    app.read("1 2 3 4 5 6 7 8 9 10 featured 9977".split(' '));
     wait_for_listed(&service, 10);
     throughout(seconds(5.0), || assert_eq!(listed(&service), 10));
 }

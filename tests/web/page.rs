@@ -8,6 +8,7 @@ fn the_page_follows_the_service_keeps_text_as_text_and_goes_red_when_it_hangs() 
     let mut browser = Browser::open(&service);
     browser.wait_for("#verdict.warm", "3 of 3 keys warm");
     browser.wait_for("details dl", "/s");
+    browser.wait_for("details dl", "expiries prevented");
     browser.wait_for("details .entries", "hot.txt");
     assert_eq!(browser.count(".bars i"), 20);
 

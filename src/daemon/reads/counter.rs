@@ -71,10 +71,13 @@ impl Group {
         }
     }
 
+    fn life(&self) -> Millis {
+        self.route.summaries.borrow().timings.map_or(self.route.group.spec.timing.ttl, |(ttl, _)| ttl)
+    }
+
     fn count(&mut self, round: Millis) {
         let discovery = self.route.group.discovery_window();
-        let life = self.route.summaries.borrow().timings.map_or(self.route.group.spec.timing.ttl, |(ttl, _)| ttl);
-        let window = discovery.unwrap_or(life.clamp(WINDOW.0, WINDOW.1)).max(ROUNDS_IN_A_WINDOW * round);
+        let window = discovery.unwrap_or(self.life().clamp(WINDOW.0, WINDOW.1)).max(ROUNDS_IN_A_WINDOW * round);
         let read: IdSet =
             self.sample.iter().filter(|(_, it)| it.was_read_within(window)).map(|(id, _)| &**id).collect();
         // It takes two samples to see a read. Nor can a key that is not in Redis show one.
@@ -166,7 +169,10 @@ impl ReadCounter {
         let new = self.groups.values().flat_map(|group| group.sample.values()).filter(|heat| heat.samples < 2).count();
         let (keys, groups) = (self.queue.len(), self.groups.len().max(1));
         let to_catch_up = if 2 * new > keys { 4 + keys / groups / 5 } else { 0 };
-        self.per_tick = TICK as usize * (1 + (keys / groups).saturating_sub(50) / 20 + groups / 200 + to_catch_up);
+        // Beside a key's refresh, one sample in each of its lives is little.
+        let by_life = self.groups.values().map(|group| group.sample.len() as f64 * 1000.0 / group.life().max(1) as f64);
+        let more = to_catch_up + (by_life.sum::<f64>() as usize).min(LARGEST_SAMPLE / TICK as usize);
+        self.per_tick = TICK as usize * (1 + (keys / groups).saturating_sub(50) / 20 + groups / 200 + more);
         self.round = keys.div_ceil(self.per_tick).max(1) as Millis * TICK * 1000;
     }
 }

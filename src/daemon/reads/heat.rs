@@ -146,7 +146,8 @@ impl Heat {
         self.rises += u32::from(now.saturating_sub(before));
         // Up to a new key's value every access raises the counter, and from there on few do.
         let certain = own.min(f32::from((NEW_COUNTER + 1).saturating_sub(before)));
-        self.own_rises += certain + (own - certain) / accesses_per_rise(before.max(NEW_COUNTER + 1));
+        let halfway = before + now.saturating_sub(before).saturating_sub(1) / 2;
+        self.own_rises += certain + (own - certain) / accesses_per_rise(halfway.max(NEW_COUNTER + 1));
         let is_read = self.rises > 0 && chance_of_at_least(self.rises, self.own_rises) < DOUBT;
         if is_read {
             let patience = GAPS * accesses_per_rise(now) / self.rate() * 1000.0;

@@ -137,7 +137,8 @@ mod tests {
             let mut ranking = Ranking::new(30, 600_000);
             let kept = run(&mut ranking, &mut keys, 20, |n| 20.0 / (n + 1) as f32);
             assert!(kept.len() == 30 && (0..8).all(|n| kept.contains(&n)), "{kept:?}");
-            let kept = run(&mut ranking, &mut keys, 20, |n| 20.0 / (100 - n) as f32);
+            // A counter's rises are remembered for longer.
+            let kept = run(&mut ranking, &mut keys, if is_lfu { 60 } else { 20 }, |n| 20.0 / (100 - n) as f32);
             assert!(kept.len() == 30 && (92..100).all(|n| kept.contains(&n)), "{kept:?}");
         }
     }

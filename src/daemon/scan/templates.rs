@@ -88,7 +88,8 @@ fn first_segment(text: &str) -> (&str, &str, &str) {
 }
 
 fn shape_segment(mut rest: &str, is_first: bool, shape: &mut String) {
-    if rest.contains('@') {
+    let starts_with_a_word = rest.bytes().take_while(u8::is_ascii_lowercase).count() >= 4;
+    if rest.contains('@') || (!starts_with_a_word && is_base64(rest)) {
         return shape.push_str(HOLE);
     }
     while let Some(first) = rest.chars().next() {

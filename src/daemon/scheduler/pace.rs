@@ -92,7 +92,9 @@ impl Load {
     /// gets a few commands a second, and more only for many groups or long lists.
     fn quiet_round(&self, sweep: Sweep, is_catching_up: bool) -> Millis {
         let keys_in_a_group = self.keys / self.groups.max(1);
-        let usual = 4 + self.groups / 80 + keys_in_a_group / 40;
+        // The slow sweep leaves room for the commands that count the app's reads.
+        let room = if sweep == Sweep::Slow { (keys_in_a_group / 20).min(2) } else { 0 };
+        let usual = 4 + self.groups / 80 + keys_in_a_group / 40 - room;
         self.commands[sweep as usize] * 1000 / (usual + if is_catching_up { 100 + 10 * keys_in_a_group } else { 0 })
     }
 }

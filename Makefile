@@ -44,10 +44,11 @@ stampede:
 	cargo bench --bench reader
 
 # The fault suite. SEED=n repeats a run's faults; ONLY=single, sentinel or cluster picks one topology.
+# It is optimised, since nine replicas of a debug build take up two cores.
 MINUTES ?= 10
 chaos:
 	@scripts/setup.sh chaos
-	CHAOS_MINUTES=$(MINUTES) CHAOS_SEED=$(SEED) cargo test --test suite chaos::long_run_on_$(ONLY) -- \
+	CHAOS_MINUTES=$(MINUTES) CHAOS_SEED=$(SEED) cargo test --profile bench --test suite chaos::long_run_on_$(ONLY) -- \
 		--ignored --nocapture --test-threads 3
 
 # The tests again, on other versions of Redis, on Valkey and on MySQL. ONLY=name picks one server.

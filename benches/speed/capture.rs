@@ -9,20 +9,21 @@ use crate::{
     support::{Pair, prices, wait_until},
 };
 
-const KEYS: usize = 600;
+/// Enough for some seconds of work, beside which the time to notice a delete is small.
+const KEYS: [usize; 2] = [600, 6000];
 const TTL: i64 = 3600;
 /// An origin's default.
 const CONCURRENCY: usize = 4;
 
 pub fn apps() {
     // Django's own server stalls on a connection that is kept open.
-    let (django, _database) = Pair::django(KEYS, TTL);
-    compare("Django", &django, ":1:product:", "close");
+    let (django, _database) = Pair::django(KEYS[0], TTL);
+    compare("Django", &django, KEYS[0], ":1:product:", "close");
     let (api, _) = prices();
-    compare("keyv", &Pair::start("keyv_shop.js", &api.url(), TTL), "keyv::keyv:product:", "keep-alive");
+    compare("keyv", &Pair::start("keyv_shop.js", &api.url(), TTL), KEYS[1], "keyv::keyv:product:", "keep-alive");
 }
 
-fn compare(name: &str, pair: &Pair, prefix: &str, connection: &str) {
+fn compare(name: &str, pair: &Pair, count: usize, prefix: &str, connection: &str) {
     let (runtime, redis) = (tokio::runtime::Runtime::new().unwrap(), &pair.redis);
     keepwarm::store::choose_tls_provider();
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
@@ -30,11 +31,11 @@ fn compare(name: &str, pair: &Pair, prefix: &str, connection: &str) {
         "key: '{prefix}{{id}}', path: '/products/{{id}}', ttl: 1h, confirm_after: 30m, lists: [{{file: ids.txt}}]"
     );
     pair.configure(&format!("{NO_BUDGET}, headers: {{Connection: {connection}}}"), &group);
-    pair.project.write("ids.txt", (1..=KEYS).map(|id| format!("{id}\n")).collect::<String>());
+    pair.project.write("ids.txt", (1..=count).map(|id| format!("{id}\n")).collect::<String>());
     let service = pair.project.run();
-    service.wait_for_keys("fresh", KEYS);
+    service.wait_for_keys("fresh", count);
 
-    let keys: Vec<String> = (1..=KEYS).map(|id| format!("{prefix}{id}")).collect();
+    let keys: Vec<String> = (1..=count).map(|id| format!("{prefix}{id}")).collect();
     let on_all = |command| redis::cmd(command).arg(&keys).query::<usize>(&mut redis.connect()).unwrap();
     let direct = || {
         pair.project.keepwarm(&["pause"]).expect(0);
@@ -44,19 +45,19 @@ fn compare(name: &str, pair: &Pair, prefix: &str, connection: &str) {
             let request = client.get(format!("{}/products/{id}", pair.main.url())).header("Connection", connection);
             assert!(request.send().await.unwrap().text().await.unwrap().contains("true"), "a hit");
         };
-        let misses = stream::iter(1..=KEYS).for_each_concurrent(CONCURRENCY, miss);
-        let rate = Rate::of(KEYS, &[redis], || runtime.block_on(misses));
+        let misses = stream::iter(1..=count).for_each_concurrent(CONCURRENCY, miss);
+        let rate = Rate::of(count, &[redis], || runtime.block_on(misses));
         pair.project.keepwarm(&["resume"]).expect(0);
         rate
     };
     let refill = || {
-        service.wait_for_keys("fresh", KEYS);
+        service.wait_for_keys("fresh", count);
         rest();
-        Rate::of(KEYS, &[redis], || {
+        Rate::of(count, &[redis], || {
             on_all("DEL");
             wait_until("every key", || {
                 std::thread::sleep(std::time::Duration::from_millis(20));
-                on_all("EXISTS") == KEYS
+                on_all("EXISTS") == count
             });
         })
     };

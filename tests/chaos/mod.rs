@@ -19,7 +19,7 @@ use self::{
 use crate::support::*;
 
 /// Runs faults for `length`, beginning with those in `deck`. With no length, it runs just those.
-fn run(topology: Topology, seed: u64, mut deck: Vec<Fault>, length: Duration) {
+fn run(topology: Topology, seed: u64, mut deck: Vec<Fault>, length: Duration) -> Verdict {
     start_heartbeat();
     let (name, mut random) = (topology.name(), fastrand::Rng::with_seed(seed));
     println!("{name}: seed {seed}");
@@ -42,6 +42,7 @@ fn run(topology: Topology, seed: u64, mut deck: Vec<Fault>, length: Duration) {
     let verdict = Verdict::reach(app.finish(), &episodes, &site.shop.requests());
     println!("{name}, seed {seed}:\n{verdict}");
     assert!(verdict.is_clean(), "the {name} run with seed {seed} broke a promise");
+    verdict
 }
 
 #[test]
@@ -58,7 +59,8 @@ fn long_run(topology: Topology) {
     let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let seed = setting("CHAOS_SEED").map_or_else(|| fastrand::u64(..1_000_000), |seed| seed.parse().unwrap());
     let minutes = setting("CHAOS_MINUTES").map_or(10.0, |minutes| minutes.parse().unwrap());
-    run(topology, seed, Vec::new(), seconds(60.0 * minutes));
+    let verdict = run(topology, seed, Vec::new(), seconds(60.0 * minutes));
+    assert!(!verdict.was_starved(), "the machine was too busy for this run to show much; run one topology with ONLY=");
 }
 
 #[test]

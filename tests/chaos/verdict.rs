@@ -29,6 +29,9 @@ const CHECKS: [Check; 7] =
 /// One second of burst, and the requests that were paid for earlier but reach the database late.
 const BURST: f64 = RATE + (REPLICAS * CONCURRENCY) as f64;
 
+/// With stalls of more than this in one `ttl`, keepwarm may be late through no fault of its own.
+const STARVED: i64 = 1000;
+
 pub struct Finding {
     pub check: Check,
     pub at: i64,
@@ -82,7 +85,7 @@ fn rule(finding: &Finding, episodes: &[Episode], stalled: i64) -> Ruling {
     };
     if episodes.iter().any(|episode| covers(episode) && episode.excused.contains(&finding.check)) {
         Ruling::Excused
-    } else if stalled > 1000 && !matches!(finding.check, Check::Newest | Check::Whole | Check::Converged) {
+    } else if stalled > STARVED && !matches!(finding.check, Check::Newest | Check::Whole | Check::Converged) {
         Ruling::Starved
     } else {
         Ruling::Violation
@@ -97,6 +100,12 @@ impl Verdict {
 
     pub fn is_clean(&self) -> bool {
         self.seen.reads > 0 && self.seen.writes > 0 && self.burst <= BURST && !self.rulings.contains(&Ruling::Violation)
+    }
+
+    /// Whether the machine stalled so often that most findings could not have counted.
+    pub fn was_starved(&self) -> bool {
+        let moments = (self.seen.from..=self.seen.until).step_by(100);
+        2 * moments.clone().filter(|&at| stalled_between(at - TTL, at) > STARVED).count() > moments.count()
     }
 
     /// The percentage of the run in which a finding would have been a violation.

@@ -96,3 +96,14 @@ fn without_the_rights_keys_are_kept_warm_and_no_count_is_made_up() {
     assert!(!service.get("/metrics").1.contains("keepwarm_unread_keys"));
     wait_until("status to pass", || project.keepwarm(&["status"]).code == 0);
 }
+
+#[test]
+fn a_discovered_key_counts_as_read_from_the_start() {
+    let (shop, redis) = (Shop::with_items(5), Redis::start());
+    let service = items(&shop, &redis.config(), "ttl: 10m, lists: [{discover: {window: 19s}}]").run();
+    let app = App::start(redis.client(), Some(600));
+    app.read(1..=5);
+    service.wait_for_keys("fresh", 5);
+    app.stop_reading();
+    wait_until("five read keys", || counts(&service) == [5, 0]);
+}

@@ -63,7 +63,11 @@ impl Group {
         let bound = (u64::MAX / self.total.max(1) as u64).saturating_mul(most as u64);
         let drawn = own().filter(|id| self.total <= most || xxh3_64_with_seed(id.as_bytes(), 1) <= bound);
         let mut before = std::mem::take(&mut self.sample);
-        let entry = |id: &str| before.remove_entry(id).unwrap_or_else(|| (id.to_owned(), Heat::default()));
+        // Where discovery is the only source, a key is listed because it was read.
+        let group = &self.route.group;
+        let sources = group.lists.iter().filter(|list| !list.excludes).count() + group.ids.len();
+        let new = if sources == 1 && group.discovery_window().is_some() { Heat::just_read() } else { Heat::default() };
+        let entry = |id: &str| before.remove_entry(id).unwrap_or_else(|| (id.to_owned(), new.clone()));
         self.sample = drawn.map(entry).collect();
         // What was not read of another list says little of this one.
         if 2 * self.sample.values().filter(|heat| heat.samples > 0).count() < self.sample.len() {
@@ -81,7 +85,7 @@ impl Group {
         let read: IdSet =
             self.sample.iter().filter(|(_, it)| it.was_read_within(window)).map(|(id, _)| &**id).collect();
         // It takes two samples to see a read. Nor can a key that is not in Redis show one.
-        let judged = || self.sample.values().filter(|heat| heat.samples >= 2);
+        let judged = || self.sample.values().filter(|heat| heat.samples >= 2 || heat.was_read_within(window));
         let can_show_reads = judged().any(|heat| !heat.is_absent()) || (discovery.is_some() && self.total == 0);
         self.unread_for = if read.is_empty() && can_show_reads { self.unread_for + TICK * 1000 } else { 0 };
         let sampled = judged().count();

@@ -168,3 +168,20 @@ fn check_points_out_an_excluded_id_that_no_list_has() {
     assert_says(&checked.stdout, "p: 1 key\n");
     assert_says(&checked.stderr, "check the spelling: 3.0\n");
 }
+
+#[test]
+fn a_request_that_is_still_being_tried_ends_when_its_id_is_excluded() {
+    let (redis, shop) = (Redis::start(), Shop::with_items(4));
+    let project = project(&shop, &redis.config(), "ttl: 2s");
+    let service = project.run();
+    service.wait_for_log("All warm");
+    shop.set_broken(true);
+    redis.call::<()>(&["XADD", "keepwarm:requests", "*", "key", "item:4"]);
+    wait_until("the request", || service.metric("keepwarm_reload_requests_total", &[]) == 1.0);
+    project.write("out.txt", "4\n");
+    wait_until("the exclusion", || redis.call::<bool>(&["HEXISTS", "keepwarm:excluded:item:{id}", "4"]));
+
+    shop.set_broken(false);
+    service.wait_for_refreshes("written", service.refreshes("written") + 9);
+    assert_eq!((redis.get("item:4"), shop.loads_of(4)), (None, 0));
+}

@@ -5,9 +5,9 @@ mod baselines;
 mod capture;
 mod changes;
 mod discover;
+mod guards;
 mod http;
 mod inputs;
-mod layouts;
 mod recovery;
 mod rig;
 mod sale;
@@ -22,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const PARTS: &[(&str, fn())] = &[
     ("refresh", throughput::refresh),
-    ("layouts", layouts::compare),
+    ("guards", guards::compare),
     ("shapes", shapes::compare),
     ("databases", throughput::databases),
     ("cluster", throughput::cluster),

@@ -3,10 +3,11 @@
 use std::{
     process::Command,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crate::{
+    baselines::floor,
     rig::{
         KEYS, NO_BUDGET, Rate, Shop, at, forced, id_lines, idle_cpu, median, memory, quantile, race, rest, seconds,
         wait_until_confirmed,
@@ -55,21 +56,23 @@ pub fn million() {
     ]);
 }
 
-/// The 99th percentile of one client's GETs during `work`, in milliseconds.
-fn get_p99(redis: &Redis, work: impl FnOnce()) -> f64 {
+/// The 99th percentile of one client's GETs, in milliseconds. `work` returns how many of its last seconds count.
+fn get_p99(redis: &Redis, work: impl FnOnce() -> f64) -> f64 {
     let stop = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let reader = scope.spawn(|| {
             let (mut connection, mut times) = (redis.connect(), Vec::new());
             while !stop.load(Relaxed) {
-                times.push(seconds(|| redis::cmd("GET").arg("other").exec(&mut connection).unwrap()) * 1e3);
+                let took = seconds(|| redis::cmd("GET").arg("other").exec(&mut connection).unwrap());
+                times.push((Instant::now(), took * 1e3));
                 std::thread::sleep(Duration::from_millis(1));
             }
-            quantile(times, 0.99)
+            times
         });
-        work();
+        let (counted, end) = (Duration::from_secs_f64(work()), Instant::now());
         stop.store(true, Relaxed);
-        reader.join().unwrap()
+        let times = reader.join().unwrap().into_iter().filter(|(at, _)| *at + counted >= end);
+        quantile(times.map(|(_, took)| took).collect(), 0.99)
     })
 }
 
@@ -90,14 +93,16 @@ pub fn neighbours() {
         let redis = Redis::start_with(&["--slowlog-log-slower-than", "50", "--slowlog-max-len", "1000000"]);
         pin(redis.process.id(), first);
         let project = shop.project(&at(&redis), "", "format: envelope, ttl: 30m");
-        let quiet = get_p99(&redis, rest);
+        let quiet = get_p99(&redis, || seconds(rest));
         cold_fill(&project, &redis, rows);
         let busy = median((0..3).map(|_| {
             shop.change_a_tenth();
             rest();
-            get_p99(&redis, || drop(project.keepwarm(&["warm", "--force"]).expect(0)))
+            get_p99(&redis, || seconds(|| drop(project.keepwarm(&["warm", "--force"]).expect(0))))
         }));
         let log: Vec<Vec<redis::Value>> = redis.call(&["SLOWLOG", "GET", "1000000"]);
+        let under_floor =
+            median((0..3).map(|_| get_p99(&redis, || rows as f64 / floor(&shop, &redis).keys_per_second)));
         let is_script = |entry: &&Vec<redis::Value>| format!("{:?}", entry[3]).contains("EVAL");
         let micros = |entry: &Vec<redis::Value>| redis::from_redis_value_ref::<f64>(&entry[2]).unwrap() / 1e3;
         let scripts: Vec<f64> = log.iter().filter(is_script).map(micros).collect();
@@ -105,7 +110,7 @@ pub fn neighbours() {
         let (slow, all) = (scripts.iter().filter(|&&time| time > 5.0).count(), scripts.len());
         println!(
             "{name:>6} values: a script takes {middle:.1} ms, {high:.1} at p99 and {worst:.1} at worst ({slow} of {all} over 5); \
-             another client's GET p99 goes from {quiet:.2} to {busy:.1} ms"
+             another client's GET p99 goes from {quiet:.2} to {busy:.1} ms, and to {under_floor:.1} under the floor"
         );
     }
     pin(std::process::id(), allowed);

@@ -1,4 +1,4 @@
-//! How soon keepwarm mends things, and what watching for them costs.
+//! How soon keepwarm recovers, and what watching for them costs.
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! Hearing of changes to keys, with `CLIENT TRACKING`.
 //!
-//! It has connections of its own, one to each primary: they need RESP3, and a proxy may hang up on
+//! It has connections of its own, one to each primary: they need RESP3, and a proxy may close one on
 //! `CLIENT`. The client library would also reconnect to a Cluster's node without saying so.
 
 use std::{collections::BTreeSet, convert::Infallible, sync::Arc};

@@ -1,4 +1,4 @@
-//! Each bad config gives its line, its field and the mend.
+//! Each bad config gives its line, its field and the fix.
 
 use std::path::Path;
 

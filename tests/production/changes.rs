@@ -128,7 +128,7 @@ fn a_flood_of_writes_ends_the_listening_until_it_is_over() {
     wait_for_tracking(&service, true);
 
     let flood = "for i = 1, 50000 do redis.call('SET', 'item:unlisted-' .. i, 'x') end";
-    wait_until("keepwarm to hang up", || {
+    wait_until("keepwarm to stop listening", || {
         redis.call::<()>(&["EVAL", flood, "0"]);
         redis.stat("tracking_clients") == 0.0
     });

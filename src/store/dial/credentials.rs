@@ -90,7 +90,7 @@ fn parse(url: &Secret) -> Result<ConnectionInfo, StoreError> {
 }
 
 fn with_login(login: RedisConnectionInfo, username: &Option<String>, password: &Option<Secret>) -> RedisConnectionInfo {
-    // Some proxies hang up on CLIENT SETINFO.
+    // Some proxies close the connection on CLIENT SETINFO.
     let mut login = login.set_skip_set_lib_name();
     if let Some(username) = username {
         login = login.set_username(username);

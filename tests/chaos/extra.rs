@@ -1,4 +1,4 @@
-//! The extra instance of the app. The replicas share it, so whichever holds the capture port serves the others.
+//! An extra instance of the app, and the API from which it gets its rows.
 
 use std::sync::{Arc, Mutex};
 

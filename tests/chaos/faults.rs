@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    site::{IDS, LEASE, LOAD_TIME, REPLICAS, Site, TTL, Topology, key},
+    site::{IDS, LEASE, LOAD_TIME, Replica, Site, TTL, Topology, key},
     verdict::{Check, Episode},
 };
 use crate::support::*;
@@ -30,7 +30,7 @@ fn rest(millis: i64) {
 }
 
 impl Fault {
-    /// The faults of the extra instance.
+    /// The faults of the extra instances, which strike all of them at once.
     pub const OF_THE_APP: [Self; 3] = [Self::AppKilled, Self::AppFrozen, Self::AppSlow];
 
     pub fn all_for(topology: &Topology) -> Vec<Self> {
@@ -67,26 +67,28 @@ impl Fault {
     /// Returns when the fault is over and its excuses have run out.
     pub fn inflict(self, site: &mut Site, random: &mut fastrand::Rng) -> Episode {
         let (from, (excused, grace)) = (now_ms(), self.excuses());
-        site.replicas.iter_mut().for_each(|replica| assert_eq!(replica.process.exited(), None, "a replica died"));
+        site.replicas
+            .iter_mut()
+            .for_each(|replica| assert_eq!(replica.service.process.exited(), None, "a replica died"));
         random.shuffle(&mut site.replicas);
         match self {
             Self::KillTwoReplicas => {
-                site.replicas.truncate(1);
+                site.replicas[1..].iter_mut().for_each(|replica| replica.service.process.kill());
                 rest(TTL);
-                site.replicas.resize_with(REPLICAS, || site.project.run());
+                site.replicas[1..].iter_mut().for_each(Replica::run_again);
             }
             Self::FreezePastTheLease => {
                 for replica in &site.replicas {
-                    replica.process.signal("STOP");
+                    replica.service.process.signal("STOP");
                     rest(2 * LEASE);
-                    replica.process.signal("CONT");
+                    replica.service.process.signal("CONT");
                 }
             }
             Self::RollingRestart => {
                 for replica in &mut site.replicas {
-                    replica.process.signal("TERM");
-                    assert_eq!(replica.process.wait().code(), Some(0));
-                    *replica = site.project.run();
+                    replica.service.process.signal("TERM");
+                    assert_eq!(replica.service.process.wait().code(), Some(0));
+                    replica.run_again();
                     rest(500);
                 }
             }
@@ -101,26 +103,26 @@ impl Fault {
                 site.shop.set_delay(LOAD_TIME);
             }
             Self::AppKilled => {
-                site.extra.instance.process.kill();
+                site.extras().for_each(|extra| extra.instance.process.kill());
                 rest(TTL + 1000);
-                site.extra.instance.restart();
+                site.extras().for_each(|extra| extra.instance.restart());
             }
             // It stops with rows in hand, and writes them when their loads have long timed out.
             Self::AppFrozen => {
-                *site.extra.delay.lock().unwrap() = 0.5;
+                site.set_app_delay(0.5);
                 rest(1000);
-                site.extra.instance.process.signal("STOP");
-                *site.extra.delay.lock().unwrap() = LOAD_TIME;
+                site.extras().for_each(|extra| extra.instance.process.signal("STOP"));
+                site.set_app_delay(LOAD_TIME);
                 rest(TTL);
-                site.extra.instance.process.signal("CONT");
+                site.extras().for_each(|extra| extra.instance.process.signal("CONT"));
             }
             // First past the lease, and then past the timeout.
             Self::AppSlow => {
                 for delay in [1.5 * LEASE as f64 / 1000.0, 5.0] {
-                    *site.extra.delay.lock().unwrap() = delay;
+                    site.set_app_delay(delay);
                     rest(TTL / 2);
                 }
-                *site.extra.delay.lock().unwrap() = LOAD_TIME;
+                site.set_app_delay(LOAD_TIME);
             }
             Self::Flush => site.redis.primaries().iter().for_each(|node| node.call(&["FLUSHALL"])),
             Self::Eviction => site.redis.primaries().into_iter().for_each(evict),

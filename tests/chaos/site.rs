@@ -126,20 +126,16 @@ impl Topology {
     }
 }
 
-pub struct Site {
-    pub replicas: Vec<Service>,
-    pub project: Project,
-    pub redis: Topology,
+/// A keepwarm and its own extra instance of the app, as in one pod.
+pub struct Replica {
+    pub service: Service,
+    project: Project,
     pub extra: Extra,
-    pub shop: Shop,
 }
 
-impl Site {
-    /// Returns when every key is cached.
-    pub fn start(redis: Topology) -> Self {
-        let shop = Shop::with_items(*IDS.end() as u32).published();
-        shop.set_delay(LOAD_TIME);
-        let extra = Extra::start(&shop, TTL, LOAD_TIME);
+impl Replica {
+    fn start(shop: &Shop, redis: &Topology) -> Self {
+        let extra = Extra::start(shop, TTL, LOAD_TIME);
         let app = format!("url: '{}', capture: '127.0.0.1:{}', timeout: 3s", extra.instance.url(), extra.capture);
         let config = shop
             .config(&redis.config())
@@ -149,9 +145,37 @@ impl Site {
             config.group(&kind.name(), IDS.filter(|&id| Kind::of(id) == kind), &kind.fields())
         };
         let project = KINDS.into_iter().fold(config, add).project();
-        let replicas = (0..REPLICAS).map(|_| project.run()).collect();
+        Self { service: project.run(), project, extra }
+    }
+
+    /// Starts keepwarm, after it has ended.
+    pub fn run_again(&mut self) {
+        self.service = self.project.run();
+    }
+}
+
+pub struct Site {
+    pub replicas: Vec<Replica>,
+    pub redis: Topology,
+    pub shop: Shop,
+}
+
+impl Site {
+    /// Returns when every key is cached.
+    pub fn start(redis: Topology) -> Self {
+        let shop = Shop::with_items(*IDS.end() as u32).published();
+        shop.set_delay(LOAD_TIME);
+        let replicas = (0..REPLICAS).map(|_| Replica::start(&shop, &redis)).collect();
         let mut client = redis.client();
         wait_until("every key", || IDS.into_iter().all(|id| cached(&mut client, id).is_ok_and(|it| it.is_some())));
-        Self { replicas, project, redis, extra, shop }
+        Self { replicas, redis, shop }
+    }
+
+    pub fn extras(&mut self) -> impl Iterator<Item = &mut Extra> {
+        self.replicas.iter_mut().map(|replica| &mut replica.extra)
+    }
+
+    pub fn set_app_delay(&mut self, seconds: f64) {
+        self.extras().for_each(|extra| *extra.delay.lock().unwrap() = seconds);
     }
 }
